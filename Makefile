@@ -71,11 +71,11 @@ $(BIN)/python:
 	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb")); \
 	  print(*project["build-system"]["requires"], sep="\n")' > .venv/build-tools.txt
 	$(PIP) --requirement .venv/build-tools.txt
-	@echo "Compiling. The first build takes a minute or two."
+	@echo "Compiling. The first build takes a few minutes."
 	$(PIP) --no-build-isolation --editable .
 	@touch $@
 
-# One stamp for each extra in pyproject.toml.
+# One stamp for each extra in pyproject.toml. The package is there already, so pip only adds to it.
 .venv/has-%: .venv/has-package
-	$(PIP) --no-build-isolation --editable '.[$*]'
+	$(PIP) 'gemm-tiers[$*]'
 	@touch $@

@@ -35,6 +35,7 @@ HOT = {
     "tiers.blocked.loops": [*HOT_FLAGS, "-fno-inline"],
     "tiers.interop.booleans.product": HOT_FLAGS,
     "tiers.core.rounding": [*HOT_FLAGS, "-fno-trapping-math"],
+    "tiers.learn.smollm.steps": HOT_FLAGS,
     "tiers.packed.loops": HOT_FLAGS,
     "tiers.packed.packing": HOT_FLAGS,
 }
@@ -61,6 +62,8 @@ def extension(source: Path) -> Extension:
 class BuildExtensions(build_ext):
     """Adds the `openmp` and `annotate` switches, and compiles each kernel with its own flags."""
 
+    # Under the class's own name, an editable install would lose what setup.cfg says.
+    command_name = "build_ext"
     user_options = [  # noqa: RUF012
         *build_ext.user_options,
         ("openmp=", None, "auto, on or off"),
@@ -80,14 +83,17 @@ class BuildExtensions(build_ext):
         super().finalize_options()
 
     def build_extensions(self) -> None:
-        translated = cythonize(
-            self.extensions,
-            build_dir=self.build_temp,
-            compiler_directives=DIRECTIVES,
-            annotate=str(self.annotate).lower() in ("1", "true", "on", "yes"),
-            force=self.force,
-        )
         openmp = self.openmp_flags()
+        with ThreadPoolExecutor(self.parallel or 1) as pool:
+            # The kernels compile while Cython, which uses one core, translates.
+            kernels = pool.map(self.compile_kernel, sorted(KERNELS.glob("isa/*.cpp")))
+            translated = cythonize(
+                self.extensions,
+                build_dir=self.build_temp,
+                compiler_directives=DIRECTIVES,
+                annotate=str(self.annotate).lower() in ("1", "true", "on", "yes"),
+                force=self.force,
+            )
         for ext, done in zip(self.extensions, translated, strict=True):
             ext.sources, ext.depends = done.sources, done.depends
             if ext.name in THREADED:
@@ -95,31 +101,23 @@ class BuildExtensions(build_ext):
                 ext.extra_link_args += openmp
                 ext.depends += ["setup.cfg"]
             if ext.name == "tiers.packed.tables":
-                ext.extra_objects = self.compile_kernels()
+                ext.extra_objects = list(kernels)
                 ext.depends += ext.extra_objects
         super().build_extensions()
 
-    def compile_kernels(self) -> list[str]:
-        """Compile one file for each instruction set, unless its object is up to date."""
-        x86 = self.plat_name.endswith(("x86_64", "amd64"))
-        headers = [*KERNELS.rglob("*.h"), *Path("tiers/core").glob("*.h")]
-        changed = max(path.stat().st_mtime for path in headers)
-
-        def compile_one(source: Path) -> str:
-            (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
-            stale = not os.path.exists(target) or os.path.getmtime(target) < max(
-                changed, source.stat().st_mtime
+    def compile_kernel(self, source: Path) -> str:
+        """Compile the file of one instruction set, unless its object is up to date."""
+        (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
+        inputs = [source, *KERNELS.rglob("*.h"), *Path("tiers/core").glob("*.h")]
+        changed = max(path.stat().st_mtime for path in inputs)
+        if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
+            flags = FLAGS + HOT_FLAGS + KERNEL_FLAGS + EMULATED_FLAGS * (source.stem == "emulated")
+            if self.plat_name.endswith(("x86_64", "amd64")):
+                flags += X86_FLAGS.get(source.stem, [])
+            self.compiler.compile(
+                [str(source)], self.build_temp, include_dirs=["."], extra_postargs=flags
             )
-            if self.force or stale:
-                flags = FLAGS + HOT_FLAGS + KERNEL_FLAGS + (X86_FLAGS.get(source.stem, []) * x86)
-                flags += EMULATED_FLAGS * (source.stem == "emulated")
-                self.compiler.compile(
-                    [str(source)], self.build_temp, include_dirs=["."], extra_postargs=flags
-                )
-            return str(target)
-
-        with ThreadPoolExecutor(self.parallel or 1) as pool:
-            return list(pool.map(compile_one, sorted(KERNELS.glob("isa/*.cpp"))))
+        return str(target)
 
     def openmp_flags(self) -> list[str]:
         """Build a small OpenMP program, to learn whether this compiler can."""

@@ -46,15 +46,17 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
 
     echo "sdist, then wheel: clang without OpenMP, with the oldest build tools"
     git clone --quiet "$checkout" clone
-    CC=clang CXX=clang++ old/bin/python -m build --no-isolation --outdir dist clone > build.log 2>&1 ||
+    use_compilers clang clang++ -O1
+    old/bin/python -m build --no-isolation --outdir dist clone > build.log 2>&1 ||
         { cat build.log; false; }
+    unset CC CXX
     old/bin/python "${pip[@]}" -c oldest.txt "$(echo dist/*.whl)[test]"
     CXX=clang++ old/bin/python "$checkout/.ci/installed.py" "$python"
     old/bin/python -m pytest -q tests/shared tests/faults tests/interop/test_{accelerate,matmul}.py \
         -k "not cudasim and not naive"
 
     echo "git URL: gcc without OpenMP, with the newest build tools"
-    use_compilers gcc g++ -O0
+    use_compilers gcc g++ -O0 -Dalways_inline= -w
     old/bin/python "${pip[@]}" --force-reinstall --no-deps "git+file://$checkout"
     unset CC CXX
     old/bin/python "$checkout/.ci/installed.py" "$python"
