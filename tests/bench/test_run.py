@@ -23,8 +23,11 @@ def clock(monkeypatch):
             function()
         return clock.now - start
 
+    def timer(function):
+        return SimpleNamespace(timeit=lambda number: timeit(function, number))
+
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(timing, "timeit", SimpleNamespace(timeit=timeit))
+    monkeypatch.setattr(timing, "timeit", SimpleNamespace(Timer=timer))
     return clock
 
 

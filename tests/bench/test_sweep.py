@@ -50,6 +50,16 @@ def test_it_prints_the_worst_calls_and_the_mean(command):
     assert out.splitlines()[-1].split()[:2] == ["all", str(4 * 2 * len(grid.LAYOUTS))]
 
 
+def test_random_shapes_follow_their_seed_and_options(command):
+    assert grid.at_random(20, seed=1) == grid.at_random(20, seed=1) != grid.at_random(20, seed=2)
+    points = grid.at_random(50, ["int8"], ["reversed"])
+    assert {(point.dtypes, point.layout) for point in points} == {("int8", "reversed")}
+    assert {point.kind for point in points} == {"single", "stacked"}
+    status, text, _ = command("sweep", "--random", 3, "--seed", 4, "--rounds", 1)
+    assert status == 0
+    assert all(point.name in text for point in grid.at_random(3, seed=4))
+
+
 def test_the_ratio_is_above_1_where_we_are_faster():
     assert race.Outcome(grid.PARTICULAR[0], ours=1.0, numpy=3.0).ratio == 3
 
@@ -103,6 +113,8 @@ def test_calls_that_a_tier_does_not_take_are_left_out(command):
         (["tiny", "--dtype", "int8", "--tier", "blas"], "takes none"),
         (["--accelerate", "--tier", "blas"], "not allowed with"),
         (["--rounds", 0], "from 1"),
+        (["--random", 0], "from 1"),
+        (["tiny", "--random", 5], "give only one"),
     ],
 )
 def test_a_mistake_is_named(refusal, words, cause):

@@ -8,6 +8,7 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -55,7 +56,12 @@ class Call:
 
     def time(self, count: int) -> float:
         """Return the seconds that `count` calls in a row take."""
-        return timeit.timeit(self.function, number=count)
+        return self._timer.timeit(count)
+
+    @cached_property
+    def _timer(self) -> timeit.Timer:
+        # Making one takes so long that our workers would fall asleep between two runs.
+        return timeit.Timer(self.function)
 
 
 def time_block(call: Call, expected: float, effort: Effort) -> float:

@@ -30,6 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--threads", "N", "thread counts (default: 1)"),
     ]:
         parser.add_argument(option, nargs="+", action="extend", metavar=metavar, help=about)
+    parser.add_argument(
+        "--random", type=int, metavar="N", help="this many random shapes, in place of the kinds"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of --random (default: 0)")
     ours = parser.add_mutually_exclusive_group()
     ours.add_argument("--tier", default="auto", metavar="NAME", help="(default: auto)")
     ours.add_argument(
@@ -74,6 +78,12 @@ def _points(args: argparse.Namespace) -> list[grid.Point]:
     dtypes = list(dict.fromkeys("@".join(map(_dtype, word.split("@", 1))) for word in words))
     if args.sizes and kinds:
         raise UsageError("--sizes takes the place of the kinds, so give one or the other.")
+    if args.random is not None:
+        if args.sizes or kinds:
+            raise UsageError("--random takes the place of the kinds and --sizes, so give only one.")
+        if args.random < 1 or args.seed < 0:
+            raise UsageError("--random takes a whole number from 1, and --seed one from 0.")
+        return grid.at_random(args.random, dtypes, layouts, seed=args.seed)
     if args.sizes:
         shapes = [grid.sizes(*size) for size in arguments.sizes(args.sizes)]
         return list(grid.cross({"given": shapes}, dtypes, layouts))

@@ -173,6 +173,38 @@ def cross(
                 yield Point(kind, shapes, dtype, layout)
 
 
+def at_random(
+    count: int,
+    dtypes: Sequence[str] = (),
+    layouts: Sequence[str] = (),
+    *,
+    seed: int = 0,
+    most_terms: int = 1 << 26,
+) -> list[Point]:
+    """Draw calls whose sizes nobody chose, since a kernel is tuned on those that somebody did.
+
+    Each doubling of a size is as likely as the next, and a quarter of them are powers of two.
+    """
+    rng = np.random.default_rng(seed)
+
+    def size(largest: int) -> int:
+        power = rng.uniform(0, math.log2(largest))
+        return int(2 ** (round(power) if rng.random() < 0.25 else power))
+
+    points: list[Point] = []
+    while len(points) < count:
+        stacked = rng.random() < 0.3
+        batch = [size(20_000)] * stacked
+        m, n, k = (size(200 if stacked else rng.choice([3000, 3000, 200_000])) for _ in "mnk")
+        dtype = str(rng.choice(dtypes or [*BLAS_DTYPES, "float32", "float32", "float64"]))
+        layout = str(rng.choice(layouts or ["c", "c", "b.t", "c" if stacked else "fortran"]))
+        point = Point("stacked" if stacked else "single", sizes(m, n, k, *batch), dtype, layout)
+        terms, elements = (math.prod(batch) * x for x in (m * n * k, m * k + k * n + m * n))
+        if terms <= most_terms and elements <= most_terms // 16 and _is_affordable(point):
+            points.append(point)
+    return points
+
+
 def _is_affordable(point: Point) -> bool:
     a, b = point.shapes
     n = a[0] if b == "a.T" else b[-1] if len(b) > 1 else 1
