@@ -239,7 +239,7 @@ def test_the_forward_pass_works_with_gradients_on_and_the_backward_pass_says_why
             result.sum().backward()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:`torch.jit.:FutureWarning")
 def test_forward_mode_gradients_are_refused_too():
     with forward_ad.dual_level(), pytest.raises(RuntimeError, match="has no gradients"):
         convert(network())(forward_ad.make_dual(torch.ones(19), torch.ones(19)))
@@ -296,7 +296,7 @@ def test_under_autocast_a_layer_takes_the_dtype_that_it_is_given():
         layer(x)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit.:FutureWarning")
 def test_torch_compile_runs_a_converted_model_and_torch_jit_is_refused():
     model, x = convert(tied()), torch.arange(5)
     assert torch.equal(torch.compile(model, backend="aot_eager")(x), model(x))

@@ -36,8 +36,13 @@ SHAPES = [
     [(2, 2, 3), (3,), (2,), (2, 1)],
     [(2, 2, 0), (0, 4), (4,), (4,)],
 ]
-# torch's compiler uses parts of torch that it has deprecated.
-compiles = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+# torch's compiler uses parts of torch that it has deprecated. It also causes a warning about .grad,
+# which it hides from users but cannot once warnings are errors.
+compiles = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch",
+    "ignore:`torch.jit.:FutureWarning",
+    "ignore:The .grad attribute:UserWarning:torch._subclasses.meta_utils",
+)
 
 
 def leaves(shapes, dtype=torch.float64):
