@@ -28,13 +28,47 @@ def test_whole_numbers_give_exact_sums(table, compute, bits, offset, rng):
 
 
 @on_every_table
+@in_both_modes
+@pytest.mark.parametrize(("bits", "offset"), FORMATS)
+def test_one_row_by_every_remainder_of_the_slivers(table, compute, bits, offset, rng):
+    a = already_rounded(rng, 1, 75)
+    for n in range(3, 150, 16):
+        w = random_blocks(rng, (75, n), bits, offset, 32 if n % 32 == 3 else 64)
+        assert_same(gemm_on(table, a, w, compute=compute), a @ w.dequantize(), f"{n} columns")
+
+
+@on_every_table
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("power", [-140, 79, 81, 105, 126])
+def test_one_row_keeps_the_whole_range_of_floats(table, bits, power):
+    codes = np.zeros((2, 1, 128), np.uint8)
+    codes[1] = (1 << bits) - 1
+    scale = np.full((2, 1), 2.0 ** (-power // 2), np.float32)
+    w = BlockQuantized._of_parts(Parts(bits, codes, scale), (128, 2), 0)
+    a = np.full((1, 128), 2.0**power, np.float32)
+    assert_same(gemm_on(table, a, w), np.float32(np.float64(a) @ w.dequantize()))
+
+
+@on_every_table
+@in_both_modes
+@pytest.mark.parametrize("last", [15, 16, -1, 0.5])
+def test_zero_points_take_four_bits_only_if_all_of_them_fit(table, compute, last, rng):
+    parts = random_blocks(rng, (2, 70, 37), 4, "zero_point")._parts()
+    parts.zero_point[-1, -1, -1] = last
+    a, w = already_rounded(rng, 3, 70), BlockQuantized._of_parts(parts, (2, 70, 37), 1)
+    assert w._records.shape[-1] == 256 + 32 + (8 if last == 15 else 32)
+    assert_same(w._parts().zero_point, parts.zero_point)
+    assert_same(gemm_on(table, a, w, compute=compute), a @ w.dequantize())
+
+
+@on_every_table
 @pytest.mark.parametrize(("bits", "offset"), FORMATS)
 def test_each_weight_is_the_float_that_dequantize_gives(table, bits, offset, rng):
     eye = np.eye(70, dtype=np.float32)
     # A minimum comes only with a float16 scale, whose product with a code is exact.
     for factor in SCALE_FACTORS[: 2 if offset == "minimum" else 3]:
         w = random_blocks(rng, (70, 21), bits, offset, 32, factor)
-        for rows in (np.s_[:], np.s_[25:40]):
+        for rows in (np.s_[:], np.s_[25:40], np.s_[33:34]):
             assert_same(gemm_on(table, eye[rows], w), w.dequantize()[rows])
         rounded = gemm_on(table, 127 * eye[25:40], w, compute="int8")
         np.testing.assert_allclose(rounded / 127, w.dequantize()[25:40], 1e-6, 1e-4)
@@ -54,7 +88,9 @@ def test_weights_with_a_scale_for_each_column(table, compute, dtype, rng):
 
 
 @in_both_modes
-@pytest.mark.parametrize(("m", "n", "k"), [(2, 40, 4300), (300, 20, 700), (9, 9000, 40)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 90, 4300), (2, 40, 4300), (300, 20, 700), (9, 9000, 40)]
+)
 def test_products_larger_than_a_cache_block(compute, m, n, k, rng):
     a, bias = already_rounded(rng, m, k), whole(rng, (n,), "float32")
     w = random_blocks(rng, (k, n), 4, "zero_point", 128)
@@ -94,6 +130,8 @@ def test_what_is_not_finite_spoils_only_its_own_row(table, rng):
     assert_same(gemm_on(table, a, w), expected)
     expected[1:4] = np.nan
     assert_same(gemm_on(table, a, w, compute="int8"), expected)
+    for row in range(7):
+        assert_same(gemm_on(table, a[row], w, compute="int8"), expected[row])
 
 
 @on_every_table

@@ -3,6 +3,7 @@
 GEMM_TIERS_RANDOM_CALLS sets how many calls each test makes.
 """
 
+import math
 import os
 from functools import partial
 
@@ -66,11 +67,21 @@ def test_random_calls_are_right_and_stay_inside_their_operands(memory, monkeypat
     assert ran == set(TIERS)
 
 
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("k", [131, 1001])
+def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k, rng):
+    shape = (2**25 // (4 * k * 67), k, 67)
+    b = between_guard_pages(4 * math.prod(shape), at_end=at_end).view(np.float32).reshape(shape)
+    a, b[...] = np.float32(rng.integers(-3, 4, (len(b), 3, k))), rng.integers(-3, 4, shape)
+    for order in (1, -1):
+        assert_array_equal(tiers.gemm(a, b[::order], tier="packed"), a @ b[::order])
+
+
 def test_the_random_calls_reach_every_path():
-    calls = (RandomCalls([0, number], on_the_heap).call() for number in range(600))
+    calls = (RandomCalls([0, number], on_the_heap).call() for number in range(1200))
     paths = {tiers.explain(**call.awkward, tier="packed").path for call in calls}
     assert paths >= {"packed", "prepacked", "small", "tiny", "outer", "dot"}
-    assert paths >= {"overlap", "across", "scalars"}
+    assert paths >= {"overlap", "across", "scalars", "narrow", "few sums"}
     assert paths >= {f"few {x}{y}" for x in ("rows", "columns") for y in ("", ", dots")}
 
 

@@ -1,6 +1,7 @@
 """Running packed on any table of kernels, even "emulated", which no tier name reaches."""
 
 import numpy as np
+from numpy.testing import assert_array_equal
 
 import tiers
 from tiers.core.call import make_explain, make_gemm
@@ -22,6 +23,16 @@ def gemm_on(table, *args, **options):
 
 def explain_on(table, *args, **options):
     return _explain(*args, tier=table, **options)
+
+
+def assert_writes_only_the_product(table, a, b, values=None):
+    """`values` is the matrix that a prepacked b holds."""
+    values = b if values is None else values
+    frame = np.full((len(a) + 2, values.shape[1] + 2), 77, a.dtype)
+    wanted = frame.copy()
+    wanted[1:-1, 1:-1] = a @ values.astype(a.dtype)
+    gemm_on(table, a, b, out=frame[1:-1, 1:-1])
+    assert_array_equal(frame, wanted, f"{a.shape} @ {values.shape}")
 
 
 def whole_numbers(shape, dtype, seed):

@@ -28,3 +28,13 @@ def test_idle_workers_sleep_soon_unless_the_user_has_chosen(theirs, wanted):
     assert done.stdout.strip() == str(theirs.get("GOMP_SPINCOUNT"))  # Children inherit nothing.
     if "GOMP_SPINCOUNT" in done.stderr:  # Only GNU's runtime has this setting.
         assert f"GOMP_SPINCOUNT = '{wanted}'" in done.stderr
+
+
+def test_all_the_work_is_done_if_openmp_grants_fewer_threads_than_the_plan_has():
+    code = """if True:
+        import numpy as np, tiers
+        x = np.ones((300, 300), "float32")
+        assert (tiers.gemm(x, x, out=x * 0, threads=5, tier="packed") == 300).all()"""
+    subprocess.run(
+        [sys.executable, "-c", code], env={**os.environ, "OMP_THREAD_LIMIT": "2"}, check=True
+    )

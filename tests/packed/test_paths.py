@@ -30,7 +30,9 @@ CASES = {
     "few rows, dots": [(1, 37, 150, "CF"), (4, 37, 2777, "CF"), (11, 70, 131, "CF"), (3, 4, 2500)],
     "few columns, dots": [(37, 1, 150), (70, 3, 2777)],
     "dot": [(1, 1, 77), (1, 1, 9001)],
-    "across": [(200, 3, 3), (700, 1, 2), (531, 2, 4), (2, 300, 3, "CF")],
+    "across": [(200, 3, 3), (700, 1, 2), (531, 4, 4), (1, 300, 3, "CF")],
+    "narrow": [(531, 2, 4), (603, 1, 7), (40, 2, 30, "CF"), (21, 33, 50), (1, 300, 7, "CF")],
+    "few sums": [(1, 3, 200), (2, 3, 1500, "FC"), (3, 1, 300, "FC")],
     "scalars": [(1, 1, 17), (3, 3, 3), (4, 1, 4, "FC")],
 }
 ALL_CASES = [(path, case) for path, cases in CASES.items() for case in cases]
@@ -90,7 +92,9 @@ def test_many_tiny_products(table, dtype):
         a, b = matrices(m, n, k, batch=(3, 50), dtype=dtype)
         c = whole_numbers((3, 47, m, n), dtype, 3)
         a, b = a[:, :47], b[:, 3:]  # so that the two batch axes cannot merge
-        if m * n * k > 64 or dtype == "float32":
+        if m * n * k > 64:
+            assert explain_on(table, a, b, c).path == "tiny"
+        elif m == 4 and dtype == "float32":
             assert explain_on(table, a, b).path == "tiny"
         for x, y in [(a, b), (a[:1, :1], b.mT.copy().mT), (np.flip(a), b[:, :1])]:
             wanted = exact(x, y, a.dtype)
@@ -118,7 +122,7 @@ def test_bytes_never_saturate_whatever_their_signs_and_zero_points(table, a_type
 @pytest.mark.parametrize("dtype", DTYPE_NAMES)
 def test_stacks_of_a_few_numbers_each_in_every_layout(table, dtype):
     layouts = [lambda x: x, np.asfortranarray, np.flip, lambda x: x.mT.copy().mT]
-    for m, n, k in [(1, 1, 1), (2, 2, 2), (3, 1, 3), (1, 1, 8), (2, 3, 4)]:
+    for m, n, k in [(1, 1, 1), (2, 2, 2), (3, 1, 3), (1, 1, 7), (2, 3, 4)]:
         a, b = matrices(m, n, k, dtype=dtype, batch=(301,))
         bias = whole_numbers((n,), dtype, 3)
         for layout in layouts:

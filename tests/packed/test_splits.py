@@ -34,6 +34,13 @@ def test_the_shape_chooses_the_split(split):
     assert_array_equal(tiers.gemm(a, b, c, out=c, threads=4, tier="packed"), wanted)
 
 
+def test_the_parts_of_a_long_k_may_be_cut_between_blocks():
+    for k in (70_001, 100_000, 131_073):
+        a, b = (whole_numbers((k,), "float64", seed) for seed in (1, 2))
+        assert "k is cut" in tiers.explain(a, b, tier="packed").reason
+        assert tiers.gemm(a, b, threads=2, tier="packed") == a @ b
+
+
 def test_small_work_takes_no_threads():
     plan = tiers.explain(np.ones((40, 40)), np.ones((40, 40)), threads=64, tier="packed")
     assert (plan.split, plan.threads) == ("none", 1)

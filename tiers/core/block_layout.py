@@ -12,7 +12,9 @@ b in each lane. A word holds four bytes, as the integer instructions want them:
     8 bits   byte i is element i
     4 bits   byte i has element i in its low half, and element i + 4 in its high half
 
-The 16 scales follow the words, and then any zero points or minimums.
+The 16 scales follow the words, and then any zero points or minimums. If the zero points are all
+whole numbers from 0 to 15, they take two words, with 4 bits for each: the even lines' are in the
+first word, from its low end, and the odd lines' in the second.
 """
 
 from __future__ import annotations
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 BLOCKS = (32, 64, 128)
 SLIVER = 16
 CACHE_LINE = 64
+SHIFTS = np.arange(0, 32, 4, dtype=np.uint32)[:, None]  # of the zero points in those two words
 
 
 class Parts(NamedTuple):
@@ -45,7 +48,10 @@ class Parts(NamedTuple):
 
 
 class Format(NamedTuple):
-    """What a record holds: the bits of a code, their number in a block, and three dtypes."""
+    """What a record holds: the bits of a code, their number in a block, and three dtypes.
+
+    uint8 stands for zero points of 4 bits.
+    """
 
     bits: int
     block: int
@@ -63,6 +69,9 @@ def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
     """Return read-only bytes of shape (..., slivers, blocks, bytes of a record)."""
     *batch, lines, blocks, block = parts.codes.shape
     numbers = [None if x is None else _narrowest(x) for x in parts[2:]]
+    short = parts.zero_point is not None and bool(np.isin(parts.zero_point, range(16)).all())
+    if short:
+        numbers[1] = None
     codes = np.ascontiguousarray(parts.codes)
     words: NDArray[Any] = codes.view(np.uint32)
     if parts.bits == 4:
@@ -70,7 +79,8 @@ def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
     fields = [words, *(x[..., None] for x in numbers if x is not None)]
 
     sizes = [SLIVER * x.shape[-1] * x.itemsize for x in fields]
-    records = aligned_zeros((*batch, -(-lines // SLIVER), blocks, sum(sizes)), np.dtype(np.uint8))
+    shape = (*batch, -(-lines // SLIVER), blocks, sum(sizes) + 8 * short)
+    records = aligned_zeros(shape, np.dtype(np.uint8))
     whole, start = lines // SLIVER, 0
     for x, size in zip(fields, sizes, strict=True):
         target = _by_line(records[..., start : start + size], x.dtype)
@@ -79,8 +89,11 @@ def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
         )
         target[..., whole:, : lines % SLIVER, :, :] = x[..., None, whole * SLIVER :, :, :]
         start += size
-    records.flags.writeable = False
     scale, zero_point, minimum = (None if x is None else x.dtype for x in numbers)
+    if short and parts.zero_point is not None:
+        records[..., start:].view(np.uint32)[...] = _join_zero_points(parts.zero_point)
+        zero_point = np.dtype(np.uint8)
+    records.flags.writeable = False
     assert scale is not None
     return records, Format(parts.bits, block, scale, zero_point, minimum)
 
@@ -100,9 +113,13 @@ def to_parts(records: NDArray[np.uint8], format: Format, lines: int) -> Parts:
     if format.bits == 4:
         words = np.stack([words, words >> 4], axis=-1) & 0x0F0F0F0F
     codes = words.view(np.uint8).reshape(*batch, lines, blocks, format.block)
-    scale, zero_point, minimum = (
-        None if dtype is None else take(dtype, 1)[..., 0].astype(np.float32) for dtype in format[2:]
-    )
+
+    def take_numbers(dtype: np.dtype[Any]) -> NDArray[np.float32]:
+        if dtype == np.uint8:
+            return _split_zero_points(records[..., start:].view(np.uint32))[..., :lines, :]
+        return take(dtype, 1)[..., 0].astype(np.float32)
+
+    scale, zero_point, minimum = (None if x is None else take_numbers(x) for x in format[2:])
     assert scale is not None
     return Parts(format.bits, codes, scale, zero_point, minimum)
 
@@ -135,6 +152,24 @@ def _by_line(field: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
     numbers = field.view(dtype)
     numbers = numbers.reshape(*numbers.shape[:-1], numbers.shape[-1] // SLIVER, SLIVER)
     return np.moveaxis(numbers, -1, -3)
+
+
+def _join_zero_points(x: NDArray[np.float32]) -> NDArray[np.uint32]:
+    """Turn (..., lines, blocks) into words of shape (..., slivers, blocks, 2)."""
+    *batch, lines, blocks = x.shape
+    slivers = -(-lines // SLIVER)
+    padded = np.zeros((*batch, slivers * SLIVER, blocks), np.uint32)
+    padded[..., :lines, :] = x
+    pairs = np.moveaxis(padded.reshape(*batch, slivers, 8, 2, blocks), -1, -3)
+    words: NDArray[np.uint32] = np.bitwise_or.reduce(pairs << SHIFTS, axis=-2)
+    return words
+
+
+def _split_zero_points(words: NDArray[np.uint32]) -> NDArray[np.float32]:
+    """The reverse of `_join_zero_points`, with the lines of whole slivers."""
+    *batch, slivers, blocks, _ = words.shape
+    pairs = np.moveaxis(words[..., None, :] >> SHIFTS & 15, -3, -1)
+    return pairs.reshape(*batch, slivers * SLIVER, blocks).astype(np.float32)
 
 
 @np.errstate(all="ignore")

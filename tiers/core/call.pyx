@@ -141,6 +141,7 @@ def make_explain(choose, str module):
             reproducible, threads,
         )
         cdef Plan plan = choose(problem, tier)[1]
+        plan.describe()
         if plan.choice is not None:
             plan.reason += f"; {plan.choice}"
         if is_empty(problem):

@@ -3,3 +3,5 @@ cdef class Plan:
     cdef str choice  # why auto took this tier; only explain spends time on adding it to `reason`
     cdef readonly int threads
     cdef readonly Py_ssize_t workspace_bytes
+
+    cdef int describe(self) except -1

@@ -29,6 +29,10 @@ cdef class Plan:
         self.tier, self.path, self.reason = tier, path, reason
         self.split, self.threads, self.workspace_bytes = split, threads, workspace_bytes
 
+    cdef int describe(self) except -1:
+        """Only explain calls this, so a tier may leave `path` and `reason` until then."""
+        return 0
+
     def __reduce__(self):
         # A tier's own kind of plan holds addresses, which mean nothing in another process.
         rest = dict(split=self.split, threads=self.threads, workspace_bytes=self.workspace_bytes)

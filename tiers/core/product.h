@@ -27,7 +27,8 @@ typedef struct {
 } Scalar;
 
 /* The records of a block-quantized b, which block_layout.py describes. A block has `size` codes.
-   After its scale it may have one more number, its offset: a zero point or a minimum. */
+   After its scale it may have one more number, its offset: a zero point or a minimum. An
+   `offset_dtype` of uint8 means that those have 4 bits. */
 enum { NO_OFFSET, ZERO_POINT, MINIMUM };
 typedef struct {
     short bits, size; /* 0 for any other b */

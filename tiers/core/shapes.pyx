@@ -27,14 +27,16 @@ cdef tuple as_tuple(const Shape* shape):
 
 
 cdef int from_tuple(object sizes, Shape* shape, str name) except -1:
-    if len(sizes) > MAX_RANK or any([size < UNKNOWN for size in sizes]):
+    cdef bint fits = len(sizes) <= MAX_RANK
+    shape.rank = len(sizes)
+    for axis in range(shape.rank if fits else 0):
+        shape.size[axis] = sizes[axis]
+        fits &= shape.size[axis] >= UNKNOWN
+    if not fits:
         raise ValueError(
             f"{name} has the shape {sizes}. A shape has at most {MAX_RANK} sizes, with -1 for an "
             "unknown one, or is (-2,) for an unknown rank."
         )
-    shape.rank = len(sizes)
-    for axis in range(shape.rank):
-        shape.size[axis] = sizes[axis]
     return 0
 
 

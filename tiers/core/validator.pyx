@@ -110,7 +110,8 @@ cdef Argument read_operand(object x, object trans, Shape* shape, str name, str t
     operand.trans = read_trans(trans, trans_name)
     if type(x) is not cnp.ndarray:
         if isinstance(x, PrepackedOperand):
-            x._check_use(name, operand.trans)
+            if operand.trans or x._side != name:
+                x._check_use(name, operand.trans)
             operand.prepacked, operand.array = True, x._values
             if x._quantization is not None:
                 operand.scale, operand.zero_point = x._quantization

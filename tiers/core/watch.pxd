@@ -4,7 +4,6 @@ cdef extern from "tiers/core/watch.h" nogil:
 
     double seconds_now()
     Watch start_watch()
-    bint is_caller(const Watch* watch)
     bint interrupted(Watch* watch)
     int raise_if_interrupted(const Watch* watch) except -1
     int listen_for_ctrl_c(Watch* watch, Py_ssize_t steps) except -1

@@ -1,6 +1,6 @@
 """Which tier runs a call. This is compiled because every call, however small, comes through."""
 
-from tiers import packed
+from tiers import packed as packed_tier
 from tiers.core.protocol import plan_named
 from tiers.dispatch.on_gpu import choose_on_gpu
 from tiers.dispatch.registry import NAMES, load
@@ -13,6 +13,7 @@ from tiers.core.product cimport (
 from tiers.core.threads cimport default_threads
 from tiers.packed.planner cimport plan_for
 
+cdef object packed = packed_tier  # Cython would look an imported name up in each call.
 # Below this many multiply-adds the choice is not worth its time, nor the loading of SciPy.
 cdef double SMALLEST_FOR_BLAS = 1 << 15
 

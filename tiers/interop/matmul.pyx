@@ -86,8 +86,10 @@ cpdef product(a, b, cnp.dtype loop, out, tier):
 
 cdef cnp.dtype loop_for(cnp.ndarray a, cnp.ndarray b):
     cdef int number = cnp.PyArray_TYPE(a)
-    if number == cnp.PyArray_TYPE(b) and number <= cnp.NPY_DOUBLE and cnp.PyArray_ISNOTSWAPPED(a):
-        return a.descr  # bool, an integer, float32 or float64
+    # Up to NPY_DOUBLE are bool, the integers, float32 and float64.
+    cdef bint is_usual = number <= cnp.NPY_DOUBLE or number in (cnp.NPY_CFLOAT, cnp.NPY_CDOUBLE)
+    if is_usual and number == cnp.PyArray_TYPE(b) and cnp.PyArray_ISNOTSWAPPED(a):
+        return a.descr
     key = cnp.PyArray_TYPE(a) << 16 | cnp.PyArray_TYPE(b)
     loop = LOOPS.get(key)
     if loop is None:

@@ -15,13 +15,16 @@ The rest extends it by giving the loops other kernels and other packing function
     planner.pyx             decides all about a call, with the help of the indented files
         tables.pyx          the kernels that this CPU can run, as kernels/table.h describes them
         batches.pyx         rewrites a stack of products as an easier one
-        paths.pyx           the kernel and the packing that suit a shape; also thin.pyx, tiny.pyx
+        orientation.pyx     whether the transposed product is easier
+        paths.pyx           the kernel and the packing that suit a shape
+        thin.pyx            the paths for few rows; narrow.pyx, few columns; tiny.pyx, stacks
         narrowing.pyx       a cheaper kernel for wide integers that hold small numbers
         weights.pyx         the paths for weights of 4 or 8 bits
         splits.pyx          cuts the result into tasks, which threads share; long_k.pyx cuts k
         reasons.pyx         puts the plan into words
     runner.pyx              starts the threads
     tasks.pyx               runs the loops on one task, and adds the bias, activation and so on
+    direct.pyx              calls the kernel without the loops, where one block covers the product
 
 Below `kernels/`, `isa/` has a file for each instruction set, `formats/` one for each way to pack
 numbers, `paths/` the kernels for unusual shapes, and `epilogue/` what follows the sums.

@@ -109,6 +109,6 @@ cdef void select(
     for i in reversed(range(batch.rank)):
         axis = &batch.axes[i]
         position, index = index % axis.size, index // axis.size
-        for role in range(<int>ROLE_COUNT):
+        for role in range(<int>ROLE_COUNT if position else 0):
             if axis.stride[role]:  # An absent operand is NULL, to which C may not even add 0.
                 item.matrix[role].data += position * axis.stride[role]

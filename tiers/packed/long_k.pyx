@@ -5,6 +5,7 @@ depend on the shape alone, and one thread uses the same parts, so it gets the sa
 """
 
 from tiers.core.product cimport ROLE_OUT, address
+from tiers.packed.blocking cimport ceil_div, even_step
 
 cdef enum:
     MOST_PARTS = 32
@@ -12,21 +13,29 @@ cdef enum:
     WORK_PER_PART = 1 << 20  # in float32 multiply-adds: some tens of microseconds
     # A part is at least this many times as long as the result is wide or tall.
     SLENDER = 8
+    STREAM_DEPTH = 256  # or this long, for the one row of streams.pyx
+    # Parts begin at multiples of this, which suits every kernel's vectors and groups.
+    UNIT = 64
 
 
 cdef void cut_k(PackedPlan plan) noexcept:
     """Cut k into 2, 4, 8 or more parts, if the shape suits that."""
     cdef Py_ssize_t m = plan.product.m, n = plan.product.n, k = plan.product.k, parts = 1
-    if plan.batch.count > 1 or plan.work < 2 * WORK_PER_PART:
+    if plan.batch.count > 1 or plan.work < WORK_PER_PART:
         return
+    cdef Py_ssize_t shortest = max(SLENDER * max(m, n), plan.way.blocks.kc)
+    if plan.way.kernel == plan.way.family.row_streams:  # Sharing columns would break the streams.
+        shortest = min(max(k // 2, UNIT), STREAM_DEPTH)
     cdef double most = min(
-        MOST_PARTS, plan.work / WORK_PER_PART, k // max(SLENDER * max(m, n), plan.way.blocks.kc),
-        MOST_BYTES / (<double>m * n * plan.sum_size),
+        MOST_PARTS, max(plan.work / WORK_PER_PART, 2),  # Two threads start on this much work.
+        k // shortest, MOST_BYTES / (<double>m * n * plan.sum_size),
     )
     while 2 * parts <= most:
         parts *= 2
     if parts > 1:
-        plan.tasks.k_parts = parts
+        plan.tasks.k_parts, plan.tasks.k_unit = parts, min(plan.way.blocks.kc, UNIT)
+        longest = ceil_div(ceil_div(k, UNIT), parts) * UNIT
+        plan.way.blocks.kc = even_step(longest, plan.way.blocks.kc, UNIT)
         # Whole cache lines, so that two threads never write the same one.
         plan.part_bytes = (m * n * plan.sum_size + 127) // 128 * 128
 

@@ -1,20 +1,21 @@
 from libc.stdlib cimport labs
 
-from tiers.core.product cimport ROLE_B, Matrix, Product, address
+from tiers.core.product cimport ROLE_B, Matrix, Product, address, itemsize
 from tiers.packed.batches cimport Batch
 from tiers.packed.loops cimport Blocks
-from tiers.packed.tables cimport Block, Family, KernelFn, Operand, PackFn, caches
+from tiers.packed.tables cimport CACHE_LINE, Block, Family, KernelFn, Operand, PackFn, caches
 
 
 cdef enum:
     FEW = 24           # rows or columns, up to which a product is thin
+    SHORT = 64         # rows, up to which packing b takes much of the time
     DOT_DEPTH = 16     # steps of k, below which adding up a vector's lanes costs more than the rest
     FIXED_DEPTH = 256  # reproducible=True means chains of this many multiply-adds, added in order
 
 # reasons.pyx says what each path is for.
 cdef enum PathName:
-    PACKED, PREPACKED, SMALL, TINY, OUTER, STREAM, DOTS, DOT, OVERLAP, ACROSS, SCALARS
-    CODES, UNPACKED, ROUNDED
+    PACKED, PREPACKED, SMALL, TINY, OUTER, STREAM, DOTS, DOT, OVERLAP, NARROW, FEW_SUMS
+    ACROSS, SCALARS, CODES, UNPACKED, ROUNDED
 
 
 cdef struct Path:
@@ -36,10 +37,19 @@ cdef inline bint is_native(const Matrix* x, const Family* family, Py_ssize_t k) 
     )
 
 
+cdef inline Py_ssize_t vector_bytes(const Family* family) noexcept:
+    return family.lanes * itemsize(family.sums)
+
+
 cdef inline bint is_small(const Product* product, const Family* family) noexcept:
     """Tell whether b, where it lies, is as good as packed: compact, and within reach of L1."""
     cdef Py_ssize_t row = max(labs(product.matrix[ROLE_B].row_stride), product.n * family.b_bytes)
     return <double>product.k * row <= caches().l1 or row <= family.nr * family.b_bytes
+
+
+cdef inline bint collides(const Matrix* x) noexcept:
+    """Tell whether the rows of x all start in the same one or two sets of L1."""
+    return labs(x.row_stride) > 1024 and (x.row_stride + CACHE_LINE // 2) & 2047 < CACHE_LINE
 
 
 cdef inline Block prepacked_slivers(
@@ -49,7 +59,6 @@ cdef inline Block prepacked_slivers(
     return Block(first, b.matrix.row_stride, b.sliver_stride)
 
 
-cdef bint orient(Product* product, Batch* batch, bint fixed_order, bint folded) noexcept
 cdef void choose_path(
     Path* path, const Product* product, const Family* family, bint fixed_order, bint triangle
 ) noexcept

@@ -1,52 +1,20 @@
 """A path is the kernel, the packing and the block sizes that suit a product's shape.
 
 The usual one packs b and runs the micro-kernel, which pays when a block of b is used many times.
-`thin.pyx` has the paths for few rows, and `tiny.pyx` those for stacks of small matrices. The choice
-never depends on the number of threads, so neither do a result's bits.
+`thin.pyx` has the paths for few rows, `narrow.pyx` those for few columns, and `tiny.pyx` those for
+stacks of small matrices. The choice never depends on the number of threads, so neither do a
+result's bits.
 """
 
 from libc.stdlib cimport labs
 
-from tiers.core.product cimport COMPLEX, ROLE_A, ROLE_B, ROLE_OUT, Matrix, kind
-from tiers.packed.batches cimport fold, transpose
+from tiers.core.product cimport ROLE_A, ROLE_B, Matrix
 from tiers.packed.blocking cimport blocks_for, depth_for_l1, even_step, round_down
+from tiers.packed.narrow cimport try_few_sums, try_narrow
 from tiers.packed.packing cimport in_place, pack_slivers
+from tiers.packed.streams cimport prefer_streams
 from tiers.packed.tables cimport caches, is_column_major
 from tiers.packed.thin cimport try_dots, try_overlap, try_stream
-
-cdef enum:
-    SHORT = 64        # rows, up to which packing b takes much of the time
-    FEW_FOR_DOTS = 8  # columns, up to which dot products beat a tile that is mostly empty
-
-
-cdef bint orient(Product* product, Batch* batch, bint fixed_order, bint folded) noexcept:
-    """Transpose the product if that helps, and say whether it did.
-
-    Afterwards a thin product has few rows, and any other has a result with contiguous rows.
-    """
-    # A prepacked b is stored in slivers, so we cannot compute the transposed product instead.
-    # Transposing a complex product would add the terms of its sums in another order.
-    cdef bint is_complex = kind(product.matrix[ROLE_OUT].dtype) == COMPLEX
-    cdef bint may_transpose = not product.sliver_width and not (fixed_order and is_complex)
-    if not may_transpose or not prefers_transpose(product, batch):
-        return False
-    transpose(product, batch)
-    if not folded:
-        fold(product, batch)
-    return True
-
-
-cdef bint prefers_transpose(const Product* product, const Batch* batch) noexcept:
-    cdef Py_ssize_t m = product.m, n = product.n, k = product.k
-    if n < m and is_column_major(&product.matrix[ROLE_A]):
-        # Transposing a would cost k for each row, and transposing the result only n.
-        if n == 1 or (m > FEW and n <= FEW) or (m > SHORT and n <= SHORT and k >= 4 * n):
-            return True
-    elif n < m and n <= FEW:
-        if n == 1 and (k == 1 or (batch.rank and batch.axes[batch.rank - 1].stride[ROLE_A] == 0)):
-            return True
-        return n <= FEW_FOR_DOTS and k >= DOT_DEPTH * n
-    return m > FEW and is_column_major(&product.matrix[ROLE_OUT])
 
 
 cdef void choose_path(
@@ -64,13 +32,17 @@ cdef void choose_path(
 
     cdef bint may_reorder = not fixed_order and not product.sliver_width
     if not (
-        (may_reorder and try_dots(path, product))
+        (may_reorder and try_narrow(path, product, b_in_rows))
+        or (may_reorder and try_dots(path, product, b_in_rows))
+        or (may_reorder and try_few_sums(path, product, b_in_rows))
         or (not (fixed_order or triangle) and try_overlap(path, product))
         or (may_reorder and try_stream(path, product, b_in_rows))
     ):
         use_tiles(path, product, b_in_rows and family.plain_slivers, fixed_order, triangle)
+    if product.m <= 2 and not fixed_order:
+        prefer_streams(path, product, b_in_rows)
 
-    if path.name not in (DOTS, DOT) and path.copies_a and can_read_strided(path, product):
+    if path.name not in (DOTS, DOT, NARROW) and path.copies_a and can_read_strided(path, product):
         path.pack_a, path.copies_a = in_place, False
 
 
@@ -84,7 +56,18 @@ cdef bint can_read_strided(const Path* path, const Product* product) noexcept:
     if <double>product.k * step <= caches().l1 and product.m <= SHORT:
         return True
     # Columns that are far apart take a page each, and may compete for a few sets of L1.
+    if product.n <= 4 * family.nr and (product.k <= 8 or product.k <= 32 and step % 1024):
+        return True
     return step == 0 or product.n <= 2 * family.nr and step < 1024 and step != 512
+
+
+cdef bint is_shallow(const Product* product) noexcept:
+    """Tell whether b has so few rows, and meets so few of a, that a copy would not pay."""
+    cdef const Matrix* b = &product.matrix[ROLE_B]
+    return (
+        max(product.m, product.k) <= SHORT and not collides(b)
+        and <double>product.k * labs(b.row_stride) <= caches().l2 // 4
+    )
 
 
 cdef void use_tiles(
@@ -105,7 +88,7 @@ cdef void use_tiles(
             path.pack_b, path.copies_b = prepacked_slivers, False
         elif m <= family.mr and not fixed_order:  # Each is used once, so keep it in L1.
             path.blocks.kc, path.blocks.nc = min(k, 128), min(n, 2 * family.nr)
-    elif b_ready and (k == 1 or is_small(product, family)):
+    elif b_ready and (k == 1 or is_small(product, family) or is_shallow(product)):
         path.name = OUTER if k == 1 and m * n > 1024 else SMALL
         path.pack_b, path.copies_b = in_place, False
     elif m <= SHORT and n > path.blocks.nc and not fixed_order and not is_column_major(b):
@@ -124,3 +107,20 @@ cdef void use_tiles(
         # A call takes only so many rows that their sums are still in L1 for the epilogue.
         if m > family.mr and (path.blocks.nc <= 256 or m <= 2 * family.mr):
             path.blocks.mr = min(m, round_down(4096 // path.blocks.nc, 4 * family.mr))
+    if family.fetching_tile:
+        prefer_fetching(path, product, long_tiles)
+
+
+cdef void prefer_fetching(Path* path, const Product* product, bint long_tiles) noexcept:
+    """Take a kernel of kernels/paths/fetching.h, if L2 cannot hold the operands or the result."""
+    cdef const Family* family = path.family
+    cdef double m = product.m, n = product.n, k = product.k, room = caches().l2 // family.a_bytes
+    cdef bint far_operands = (m + n) * k > room, far_result = m * n > room
+    cdef bint long_sums = k > path.blocks.kc and k >= 8 * m  # A tall product would lose 10%.
+    if path.tile_by_tile:
+        if long_tiles and far_operands:
+            path.kernel = family.fetching_tile
+    elif far_operands and long_sums and n <= family.nr:
+        path.kernel = family.fetching_strips
+    elif far_result and m > FEW and n > 4 * family.nr:
+        path.kernel = family.fetching_sums

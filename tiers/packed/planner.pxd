@@ -4,7 +4,10 @@ from tiers.core.product cimport Product
 from tiers.packed.batches cimport Batch
 from tiers.packed.paths cimport Path
 from tiers.packed.splits cimport Split
-from tiers.packed.tables cimport AcrossFn, FinishFn, Table
+from tiers.packed.tables cimport BatchFn, FinishFn, Table
+
+cdef enum:
+    MAX_THREADS = 256
 
 
 cdef class PackedPlan(Plan):
@@ -12,12 +15,15 @@ cdef class PackedPlan(Plan):
     cdef Product product  # the problem's, after any transposing and folding (batches.pyx)
     cdef Batch batch
     cdef Path way         # the path. `Plan.path` is only its name.
-    cdef AcrossFn across  # what runs in the place of the five loops, on the paths of tiny.pyx
+    cdef BatchFn batch_kernel  # runs in the place of the five loops, on the paths of tiny.pyx
+    cdef bint direct      # the kernel is called without the five loops (direct.pyx)
+    cdef Py_ssize_t touch_size  # see far_stacks.pyx
     cdef Split tasks
     cdef FinishFn finish  # null if the sums are the result already
     cdef bint hermitian   # the lower triangle is the conjugate of the upper
     cdef double work      # its time, counted in float32 multiply-adds
     cdef bint keeps_b     # a thread packs its columns of b once for the whole batch
+    cdef bint transposed, folded, narrowed, fixed_order  # for reasons.pyx
     cdef Py_ssize_t sum_size
     # The buffers of one thread. If sums_bytes is 0, the sums are kept in the result.
     cdef Py_ssize_t a_bytes, b_bytes, sums_bytes

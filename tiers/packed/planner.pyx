@@ -4,6 +4,7 @@ from tiers.core.threads import OPENMP
 
 cimport cython
 from cpython.mem cimport PyMem_Free
+from libc.string cimport memcpy
 
 from tiers.core.problem cimport Problem
 from tiers.core.product cimport (
@@ -14,13 +15,16 @@ from tiers.packed.batches cimport fold, read_batch
 from tiers.packed.blocking cimport (
     BUFFER_LIMIT, blocks_for, ceil_div, depth_for_l1, even_step, round_down,
 )
+from tiers.packed.direct cimport is_direct
+from tiers.packed.far_stacks cimport touch_size
 from tiers.packed.long_k cimport cut_k
 from tiers.packed.loops cimport Blocks
 from tiers.packed.narrowing cimport narrowest
+from tiers.packed.orientation cimport orient
 from tiers.packed.packing cimport pack_rows
-from tiers.packed.paths cimport ACROSS, DOTS, PACKED, SCALARS, STREAM, TINY, Path, PathName
-from tiers.packed.paths cimport choose_path, orient
-from tiers.packed.reasons cimport describe
+from tiers.packed.paths cimport ACROSS, DOTS, NARROW, PACKED, SCALARS, STREAM, TINY, Path, PathName
+from tiers.packed.paths cimport choose_path
+from tiers.packed.reasons cimport put_in_words
 from tiers.packed.splits cimport Task, refine, share, split_name, task_at, task_count, widest
 from tiers.packed.tables cimport (
     Family, Variant, find, has_epilogue, padded_row_bytes, usual_family,
@@ -29,13 +33,14 @@ from tiers.packed.tiny cimport arrange_across, arrange_tiny, has_few_terms, kern
 from tiers.packed.weights cimport drop_zero_point, try_weights
 
 cdef enum:
+    # The unit of work is the time of a float32 multiply-add, in vectors of this many bytes.
+    WIDEST_VECTOR = 64
     # Waking a thread takes a few microseconds, so each must be given work for about ten.
     WORK_PER_THREAD = 1 << 19
-    # An element that is only fetched takes about as long as this many multiply-adds.
+    # A float32 that is only fetched takes about as long as this many multiply-adds.
     FETCH_COST = 8
     # Cores seldom run at one speed. Tasks of this size are small enough to even that out.
     WORK_PER_TASK = 1 << 23
-    MAX_THREADS = 256
 
 
 def plan(Problem problem, variant):
@@ -52,7 +57,7 @@ cpdef PackedPlan plan_for(Problem problem, variant):
     cdef PackedPlan plan = PackedPlan.__new__(PackedPlan)
     plan.tier, plan.split, plan.threads = chosen.name, "none", 1
     cdef Product* product = &plan.product
-    product[0] = problem.product
+    memcpy(product, &problem.product, sizeof(Product))  # An assignment would copy it twice.
     if product.m == 0 or product.n == 0 or product.k == 0 or problem.batch_count == 0:
         plan.path, plan.reason = "empty", "there is nothing to multiply"
         return plan
@@ -67,9 +72,8 @@ cpdef PackedPlan plan_for(Problem problem, variant):
     cdef bint may_be_tiny = not (fixed_order or takes_triangle(problem, product, fixed_order))
     may_be_tiny &= not product.block_format.bits
     if may_be_tiny and problem.batch_count == 1 and has_few_terms(product):
-        plan.way.name, plan.across = SCALARS, plan.table.scalars[problem.sum_type]
+        plan.way.name, plan.batch_kernel = SCALARS, plan.table.scalars[problem.sum_type]
         plan.finish = plan.table.finish[problem.sum_type][problem.sum_type]
-        describe(plan, False, False, False, False)
         return plan
 
     read_batch(problem, &plan.batch)
@@ -79,10 +83,10 @@ cpdef PackedPlan plan_for(Problem problem, variant):
         product.matrix[ROLE_OUT].dtype, min(product.m, product.n),
     )
     if may_be_tiny and arrange_across(product, &plan.batch, plan.way.family):
-        plan.across = kernel_across(product, &plan.batch, plan.table, problem.sum_type)
+        plan.batch_kernel = kernel_across(product, &plan.batch, plan.table, problem.sum_type)
         plan_items(plan, problem, ACROSS)
-    elif may_be_tiny and arrange_tiny(product, &plan.batch, problem.sum_type):
-        plan.across = plan.table.items[problem.sum_type]
+    elif may_be_tiny and arrange_tiny(product, &plan.batch, plan.way.family):
+        plan.batch_kernel = plan.table.items[problem.sum_type]
         plan_items(plan, problem, TINY)
     else:
         plan_loops(plan, problem, chosen, fixed_order)
@@ -97,7 +101,7 @@ cdef int plan_items(PackedPlan plan, Problem problem, PathName name) except -1:
     plan.start_split()
     plan.tasks.row_unit, plan.tasks.col_unit = product.m, product.n
     plan.share_work(problem.max_threads)
-    return describe(plan, False, False, False, False)
+    return 0
 
 
 cdef int plan_loops(PackedPlan plan, Problem problem, Variant chosen, bint fixed_order) except -1:
@@ -105,7 +109,7 @@ cdef int plan_loops(PackedPlan plan, Problem problem, Variant chosen, bint fixed
     cdef Product* product = &plan.product
     cdef Path* path = &plan.way
     cdef bint folded = plan.batch.count != problem.batch_count
-    cdef bint transposed = False, triangle = False, narrowed = False
+    cdef bint triangle = False
     cdef const Family* family
     if problem.sum_type == DT_FLOAT32:
         drop_zero_point(product, &plan.batch)
@@ -113,14 +117,16 @@ cdef int plan_loops(PackedPlan plan, Problem problem, Variant chosen, bint fixed
         path, product, plan.table, problem.compute is not None, fixed_order
     )
     if not weights:
-        transposed = orient(product, &plan.batch, fixed_order, folded)
+        plan.transposed = orient(product, &plan.batch, path.family, fixed_order, folded)
         triangle = takes_triangle(problem, product, fixed_order)
         family = narrowest(chosen, product, &plan.batch, path.family)
-        narrowed = family != path.family
+        plan.narrowed = family != path.family
         choose_path(path, product, family, fixed_order, triangle)
     family = path.family
     plan.start_split()
     plan.tasks.triangle, plan.hermitian = triangle, triangle and problem.hermitian
+    if not triangle and (path.name == DOTS or path.name == STREAM and product.m == 1):
+        plan.tasks.col_unit = 16  # These have no slivers, so threads can share more evenly.
     if not (fixed_order or weights):
         cut_k(plan)
 
@@ -142,8 +148,9 @@ cdef int plan_loops(PackedPlan plan, Problem problem, Variant chosen, bint fixed
         if product.matrix[ROLE_A].col_stride != family.a_bytes:
             path.pack_a = family.pack_rows
     plan.size_buffers(sums_in_out or plan.part_bytes > 0)
-    folded = plan.batch.count != problem.batch_count
-    return describe(plan, transposed, folded, fixed_order, narrowed)
+    plan.direct, plan.touch_size = is_direct(plan), touch_size(product, &plan.batch, path)
+    plan.folded, plan.fixed_order = plan.batch.count != problem.batch_count, fixed_order
+    return 0
 
 
 cdef bint takes_triangle(Problem problem, const Product* product, bint fixed_order) noexcept:
@@ -166,13 +173,17 @@ cdef class PackedPlan(Plan):
     def __dealloc__(self):
         PyMem_Free(self.batch.axes)
 
+    cdef int describe(self) except -1:
+        return put_in_words(self) if self.path is None else 0
+
     cdef void start_split(self) noexcept:
         """Make all the work one task, and estimate its time."""
         cdef const Family* family = self.way.family
         cdef double m = self.product.m, n = self.product.n, k = self.product.k
         self.sum_size = itemsize(family.sums)
-        self.work = self.batch.count * (m * n * k + FETCH_COST * (m * k + k * n + m * n))
-        self.work *= family.cost
+        cdef double fetch = FETCH_COST * min(family.cost, self.sum_size / 4.0)
+        cdef double multiply = family.cost * WIDEST_VECTOR / (family.lanes * self.sum_size)
+        self.work = self.batch.count * (m * n * k * multiply + fetch * (m * k + k * n + m * n))
         self.tasks = Split(
             self.batch.count, self.product.m, self.product.n, self.product.k,
             self.way.blocks.mr, family.nr, self.way.blocks.kc, 1, 1, 1, 1, False,
@@ -223,7 +234,7 @@ cdef class PackedPlan(Plan):
         if self.way.copies_b:
             self.b_block_bytes = padded_row_bytes(blocks.kc, family.b_bytes)
             self.b_block_bytes *= blocks.nc + family.nr
-            if self.way.name == STREAM:  # Its copy is in rows.
+            if self.way.name in (STREAM, NARROW):  # Its copy is in rows.
                 self.b_block_bytes = blocks.kc * padded_row_bytes(blocks.nc, family.a_bytes)
             elif self.batch.rank and shares_b(&self.batch):
                 kept_column_bytes = ceil_div(k, blocks.kc) * ceil_div(self.b_block_bytes, blocks.nc)

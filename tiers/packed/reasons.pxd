@@ -1,6 +1,4 @@
 from tiers.packed.planner cimport PackedPlan
 
 
-cdef int describe(
-    PackedPlan plan, bint transposed, bint folded, bint fixed_order, bint narrowed
-) except -1
+cdef int put_in_words(PackedPlan plan) except -1

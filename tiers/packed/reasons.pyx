@@ -13,6 +13,8 @@ cdef tuple PATHS = (
     ("few rows, dots", "b is used too little to pack, so its columns are read in order"),
     ("dot", "the result is one number"),
     ("overlap", "packing b would take as long as using it, so the kernel packs it as it goes"),
+    ("narrow", "so few columns would leave lanes empty, so those take further steps of k"),
+    ("few sums", "so few sums would wait for each other, so each is split into several"),
     ("across", "the matrices are so small that each gets one lane of a vector"),
     ("scalars", "it has so few terms that plain loops are done before a kernel could start"),
     ("codes", "b is used too little to unpack, so its codes are dequantized in registers"),
@@ -25,21 +27,19 @@ cdef dict TRANSPOSED_PATHS = {
 }
 
 
-cdef int describe(
-    PackedPlan plan, bint transposed, bint folded, bint fixed_order, bint narrowed
-) except -1:
+cdef int put_in_words(PackedPlan plan) except -1:
     """Set the plan's `path` and `reason`."""
     cdef int path = plan.way.name
     plan.path, plan.reason = <tuple>PATHS[path]
     if path == OVERLAP and plan.product.sliver_width:
         plan.path, plan.reason = PATHS[<int>PREPACKED]
-    elif transposed and path in (STREAM, DOTS):
+    elif plan.transposed and path in (STREAM, DOTS):
         plan.path, plan.reason = TRANSPOSED_PATHS[path]
-    elif transposed:
+    elif plan.transposed:
         plan.reason += ", in the transposed product"
     if plan.way.copies_b and path != PACKED:
         plan.reason += ", and converted a block at a time"
-    if folded:
+    if plan.folded:
         plan.reason += "; the stack is folded into one matrix"
     if plan.keeps_b:
         plan.reason += "; the shared matrix is packed once for the batch"
@@ -47,8 +47,8 @@ cdef int describe(
         plan.reason += "; the result is symmetric, so one triangle is computed"
     if plan.part_bytes:
         plan.reason += f"; k is cut into {plan.tasks.k_parts} parts"
-    if narrowed:
+    if plan.narrowed:
         plan.reason += "; the integers are small enough for a narrower kernel"
-    if fixed_order:
+    if plan.fixed_order:
         plan.reason += "; the order of summation is fixed"
     return 0

@@ -3,20 +3,19 @@
 import numpy as np
 
 cimport numpy as cnp
-from cython.parallel cimport prange
+from cython.parallel cimport parallel, threadid
 from libc.stdint cimport uintptr_t
+from libc.string cimport memset
 from posix.unistd cimport usleep
 
 from tiers.core.problem cimport Problem
 from tiers.core.product cimport ROLE_OUT
-from tiers.core.watch cimport (
-    Watch, interrupted, is_caller, raise_if_interrupted, seconds_now, start_watch,
-)
+from tiers.core.watch cimport Watch, interrupted, raise_if_interrupted, seconds_now, start_watch
 from tiers.packed.long_k cimport add_parts
 from tiers.packed.paths cimport SCALARS
-from tiers.packed.planner cimport PackedPlan
+from tiers.packed.planner cimport MAX_THREADS, PackedPlan
 from tiers.packed.splits cimport task_at, task_count
-from tiers.packed.tables cimport CACHE_LINE
+from tiers.packed.tables cimport CACHE_LINE, prefetch
 from tiers.packed.tasks cimport run_task
 
 cnp.import_array()
@@ -31,7 +30,10 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef extern from * nogil:
+    char atomic_swap "__sync_lock_test_and_set"(char* flag, char value)
     Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t amount)
+    Py_ssize_t atomic_read "__atomic_load_n"(Py_ssize_t* counter, int order)
+    int ACQUIRE "__ATOMIC_ACQUIRE"
 
 # In float32 multiply-adds: about a microsecond.
 cdef double WORTH_RELEASING_GIL = 5e4
@@ -42,21 +44,22 @@ cdef struct Team:
     char* workspace  # the sums of the parts of k, and then the buffers of each thread
     Watch watch
     fenv_t mode
-    Py_ssize_t next_task, busy
+    Py_ssize_t next_task, busy  # `busy` counts the shares that are not finished
+    char begun[MAX_THREADS]     # for each share: there is one for each thread of the plan
 
 
 def run(Problem problem, PackedPlan plan):
     """Write the result of `problem`, as `plan` says."""
     plan.product.matrix[ROLE_OUT].data = problem.product.matrix[ROLE_OUT].data
     if plan.way.name == SCALARS:
-        plan.across(&plan.product, NULL, plan.finish)
+        plan.batch_kernel(&plan.product, NULL, plan.finish)
         return
     # All memory is taken here, so that no thread can fail to get its own.
     cdef cnp.ndarray memory = take_workspace(plan.workspace_bytes + CACHE_LINE)
 
     cdef Team team
     team.workspace = memory.data + (-<uintptr_t>memory.data) % CACHE_LINE
-    team.next_task, team.busy, team.watch = plan.threads, 0, start_watch()
+    team.next_task, team.busy, team.watch = plan.threads, plan.threads, start_watch()
 
     if plan.work < WORTH_RELEASING_GIL:
         work(plan, &team, 0)
@@ -67,8 +70,7 @@ def run(Problem problem, PackedPlan plan):
         work_together(plan, &team)
     raise_if_interrupted(&team.watch)
     if plan.part_bytes:
-        with nogil:
-            add_parts(plan, team.workspace)
+        add_parts(plan, team.workspace)
     return_workspace(memory)
 
 
@@ -100,37 +102,59 @@ def forget_workspace():
 
 
 cdef void work_together(PackedPlan plan, Team* team) noexcept:
-    cdef int thread, threads = plan.threads
     fegetenv(&team.mode)
-    for thread in prange(threads, num_threads=threads, schedule="static", chunksize=1, nogil=True):
-        work_in_team(plan, team, thread)
+    memset(team.begun, False, plan.threads)
+    # Cython's prange would make the threads meet once more, before they begin.
+    with nogil, parallel(num_threads=plan.threads):
+        if threadid() == 0:
+            take_part(plan, team)
+            wait_for_others(team)
+        else:
+            help_caller(plan, team)
 
 
-cdef void work_in_team(PackedPlan plan, Team* team, int thread) noexcept nogil:
+cdef void help_caller(PackedPlan plan, Team* team) noexcept nogil:
+    # The plan lies in the caller's cache. Asking for all its lines at once overlaps their trips.
+    prefetch(<char*><void*>plan, sizeof(PackedPlan) // CACHE_LINE + 1, CACHE_LINE)
     # Rounding and flush-to-zero are set per thread, and a result must not depend on whose it is.
     cdef fenv_t own
-    cdef double start
     fegetenv(&own)
     fesetenv(&team.mode)
-    atomic_add(&team.busy, 1)
-    work(plan, team, thread)
-    atomic_add(&team.busy, -1)
+    take_part(plan, team)
     fesetenv(&own)
-    # Only the calling thread can see Ctrl-C, so it keeps looking until the others are done.
-    if is_caller(&team.watch):
-        start = seconds_now()
-        while atomic_add(&team.busy, 0) and not interrupted(&team.watch):
-            if seconds_now() < start + 0.01:  # A sleep would outlast a small product.
-                sched_yield()
-            else:
-                usleep(50)
 
 
-cdef void work(PackedPlan plan, Team* team, int thread) noexcept nogil:
-    """Do this thread's own task, then any that are left."""
+cdef void take_part(PackedPlan plan, Team* team) noexcept nogil:
+    """Do this thread's share, and then any that nobody has begun.
+
+    Its thread may still be waking, or OpenMP may have granted fewer than the plan has.
+    """
+    cdef int turn, share
+    for turn in range(plan.threads):
+        share = (threadid() + turn) % plan.threads
+        if not atomic_swap(&team.begun[share], True):
+            work(plan, team, share)
+            atomic_add(&team.busy, -1)
+
+
+cdef void wait_for_others(Team* team) noexcept nogil:
+    """Only the calling thread can see Ctrl-C, so it keeps looking until the others are done."""
+    cdef double start = seconds_now()
+    cdef long looks = 0
+    # It gives way only slowly, since a system call or a sleep would outlast a small product.
+    while atomic_read(&team.busy, ACQUIRE) and not interrupted(&team.watch):
+        looks += 1
+        if seconds_now() > start + 0.01:
+            usleep(50)
+        elif looks > 200:
+            sched_yield()
+
+
+cdef void work(PackedPlan plan, Team* team, int share) noexcept nogil:
+    """Do the first task of this share, then any that belong to none."""
     cdef char* buffers = team.workspace + plan.tasks.k_parts * plan.part_bytes
-    buffers += thread * (plan.a_bytes + plan.b_bytes + plan.sums_bytes)
-    cdef Py_ssize_t index = thread, count = task_count(&plan.tasks)
+    buffers += share * (plan.a_bytes + plan.b_bytes + plan.sums_bytes)
+    cdef Py_ssize_t index = share, count = task_count(&plan.tasks)
     while index < count and not interrupted(&team.watch):
         run_task(plan, task_at(&plan.tasks, index), buffers, team.workspace, &team.watch)
         index = atomic_add(&team.next_task, 1) if count > plan.threads else count

@@ -29,21 +29,25 @@ cdef extern from "tiers/packed/kernels/table.h" nogil:
         const Product* product, Py_ssize_t i, Py_ssize_t j, Py_ssize_t rows, Py_ssize_t cols,
         const char* sums, Py_ssize_t stride,
     ) noexcept nogil
-    ctypedef void (*AcrossFn)(const Product* first, const Axis* axis, FinishFn f) noexcept nogil
+    ctypedef void (*BatchFn)(const Product* first, const Axis* axis, FinishFn f) noexcept nogil
     ctypedef void (*AddFn)(char* to, const char* source, Py_ssize_t size) noexcept nogil
     ctypedef double (*PeakFn)(long rounds) noexcept nogil
 
     enum:
-        MAX_FAMILIES, OVERLAP_DEPTH, ACROSS_ELEMENTS, ITEM_BYTES, SCALAR_TERMS, CACHE_LINE
+        MAX_FAMILIES, MOST_FEW_SUMS, CACHE_LINE
+        OVERLAP_DEPTH, NARROW_DEPTH, ACROSS_ELEMENTS, ITEM_BYTES, SCALAR_TERMS
 
     ctypedef struct Family:
-        int sums, low_bytes, mr, nr, a_bytes, b_bytes, group, least_rows, few_rows, dot_rows
+        int sums, low_bytes, mr, nr, lanes, a_bytes, b_bytes, group, least_rows, few_rows, dot_rows
         unsigned takes, in_place
         double cost
         bint plain_slivers
-        KernelFn tile, whole_tile, strips, stream, one_row, dots, dot, strided_dot
+        KernelFn tile, whole_tile, strips, stream, one_row, narrow, few_sums
+        KernelFn dots, dot, far_dot, strided_dot, fetching_tile, fetching_strips, fetching_sums
         KernelFn overlap[DT_COUNT]
         KernelFn overlap_in_order[DT_COUNT]
+        KernelFn row_streams, column_streams
+        KernelFn sliver_streams[DT_COUNT]
         PackFn pack_rows, pack_slivers, pack_columns
 
     ctypedef struct Table:
@@ -51,10 +55,10 @@ cdef extern from "tiers/packed/kernels/table.h" nogil:
         Family family[MAX_FAMILIES]
         Family block_floats, block_integers
         FinishFn finish[DT_COUNT][DT_COUNT]
-        AcrossFn across[DT_COUNT]
-        AcrossFn pixels[DT_COUNT]
-        AcrossFn items[DT_COUNT]
-        AcrossFn scalars[DT_COUNT]
+        BatchFn across[DT_COUNT]
+        BatchFn pixels[DT_COUNT]
+        BatchFn items[DT_COUNT]
+        BatchFn scalars[DT_COUNT]
         AddFn add_sums[DT_COUNT]
         void (*mirror)(const Matrix* out, Py_ssize_t left, Py_ssize_t right, bint) noexcept nogil
         int (*count_bits)(const Matrix* x, Py_ssize_t m, Py_ssize_t n, int enough) noexcept nogil
@@ -80,4 +84,4 @@ cdef struct Caches:
 
 cpdef Variant find(object variant)
 cdef const Family* usual_family(object dtype, object variant) except NULL
-cdef const Caches* caches() noexcept
+cdef const Caches* caches() noexcept nogil

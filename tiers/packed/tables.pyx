@@ -87,5 +87,5 @@ cdef const Family* usual_family(object dtype, object variant) except NULL:
     return find(variant).cheapest(accumulator_type(code, code, code), code, code, code, 1 << 30)
 
 
-cdef const Caches* caches() noexcept:
+cdef const Caches* caches() noexcept nogil:
     return &sizes

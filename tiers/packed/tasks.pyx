@@ -12,11 +12,13 @@ from tiers.core.product cimport (
 from tiers.core.watch cimport interrupted
 from tiers.packed.batches cimport select
 from tiers.packed.blocking cimport ceil_div
+from tiers.packed.direct cimport run_direct
+from tiers.packed.far_stacks cimport touch
 from tiers.packed.long_k cimport sums_of_part
 from tiers.packed.loops cimport Loops, Region, five_loops
 from tiers.packed.paths cimport Path
 from tiers.packed.tables cimport CACHE_LINE, Block, FinishFn, Operand, PackFn, Tile, prefetch
-from tiers.packed.tiny cimport run_across
+from tiers.packed.tiny cimport run_batch
 
 cdef extern from "<setjmp.h>" nogil:
     int _setjmp(jmp_buf place)
@@ -33,6 +35,7 @@ cdef struct Context:
     FinishFn finish
     Region region
     const Matrix* part  # where the sums go if k is cut, and otherwise null
+    bint prefetches  # whether we fetch ahead for a kernel that does not
     bint skips_lower  # whether tiles below the diagonal are left out
     Py_ssize_t cols_done, cols_below  # columns of this strip so far, and those of them left out
     # A buffer for sums that the result cannot hold, or null. It is reused every `sums_rows` rows.
@@ -46,8 +49,11 @@ cdef void run_task(
     PackedPlan plan, Task task, char* buffers, char* parts, Watch* watch
 ) noexcept nogil:
     """Compute one task. `buffers` is this thread's memory, and `parts` that for the parts of k."""
-    if plan.across:
-        run_across(&plan.product, &plan.batch, task, plan.across, plan.finish, watch)
+    if plan.batch_kernel:
+        run_batch(&plan.product, &plan.batch, task, plan.batch_kernel, plan.finish, watch)
+        return
+    if plan.direct:
+        run_direct(plan, task, watch)
         return
     cdef Context context
     context.path, context.finish, context.region = &plan.way, plan.finish, task.region
@@ -56,6 +62,7 @@ cdef void run_task(
     context.sums_stride = plan.sums_stride
     context.sum_size, context.cols_done, context.watch = plan.sum_size, 0, watch
     context.skips_lower = plan.tasks.triangle and plan.way.tile_by_tile
+    context.prefetches = plan.way.tile_by_tile and plan.way.kernel != plan.way.family.fetching_tile
     context.cols_below = 0
     cdef Matrix part
     context.part = NULL
@@ -97,43 +104,59 @@ cdef void run_items(PackedPlan plan, Task task, char* buffers, Context* context)
             x[ROLE_B], x[ROLE_B_ZERO], product.sliver_width, product.sliver_stride, nr,
             product.block_format,
         )
+        if plan.touch_size:
+            touch(x[ROLE_B].data, plan.touch_size)
         five_loops(&loops, task.region)
         if plan.tasks.triangle and not context.part:
             plan.table.mirror(&x[ROLE_OUT], task.region.left, task.region.right, plan.hermitian)
 
 
-cdef void run_tile(const Tile* given) noexcept nogil:
+cdef void run_tile(const Tile* tile) noexcept nogil:
     """Run the real kernel, and at the end of a strip the epilogue and a look for Ctrl-C."""
-    cdef Context* context = <Context*>given.context
-    cdef Py_ssize_t done = context.cols_done, size = context.sum_size
-    cdef Tile tile = given[0]
-    if context.sums:
-        tile.c_stride = context.sums_stride
-        tile.c = (
-            context.sums + (tile.i - context.region.top) % context.sums_rows * tile.c_stride
-            + (tile.j - context.region.left) * size
-        )
-    cdef Py_ssize_t end = tile.j + tile.cols, below = 0
+    cdef Context* context = <Context*>tile.context
+    cdef Py_ssize_t done = context.cols_done, end = tile.j + tile.cols
     context.cols_done += tile.cols
-    if context.skips_lower and tile.j < tile.i:
-        # Leave out the columns below the diagonal, in whole cache lines.
-        below = tile.cols if end <= tile.i else ((tile.i - tile.j) * size & -CACHE_LINE) // size
-        context.cols_below += below
-        tile.b, tile.c, tile.cols = tile.b + below * size, tile.c + below * size, tile.cols - below
+    # Copying a tile would wait for the last one's stores, so only one that changes is copied.
+    cdef Tile changed
+    if context.sums or context.skips_lower and tile.j < tile.i:
+        changed, tile = tile[0], &changed
+        if context.sums:
+            sum_into_buffer(&changed, context)
+        if context.skips_lower and tile.j < tile.i:
+            context.cols_below += skip_below_diagonal(&changed, context.sum_size)
     if tile.cols:
-        if tile.depth >= LONG_ENOUGH and context.path.tile_by_tile:
-            prefetch_around(&tile, size, done)
-        context.path.kernel(&tile)
-    if context.cols_done < context.path.blocks.nc and end < context.region.right:
-        return
+        if tile.depth >= LONG_ENOUGH and context.prefetches:
+            prefetch_around(tile, context.sum_size, done)
+        context.path.kernel(tile)
+    if context.cols_done >= context.path.blocks.nc or end >= context.region.right:
+        end_strip(tile, context, end)
 
-    # The strip is over. If its sums are complete, finish them while they are still in L1.
+
+cdef inline void sum_into_buffer(Tile* tile, const Context* context) noexcept nogil:
+    tile.c_stride = context.sums_stride
+    tile.c = (
+        context.sums + (tile.i - context.region.top) % context.sums_rows * tile.c_stride
+        + (tile.j - context.region.left) * context.sum_size
+    )
+
+
+cdef inline Py_ssize_t skip_below_diagonal(Tile* tile, Py_ssize_t size) noexcept nogil:
+    """Leave out the columns below the diagonal, in whole cache lines, and return their number."""
+    cdef Py_ssize_t below = tile.cols
+    if tile.j + tile.cols > tile.i:
+        below = ((tile.i - tile.j) * size & -CACHE_LINE) // size
+    tile.b, tile.c, tile.cols = tile.b + below * size, tile.c + below * size, tile.cols - below
+    return below
+
+
+cdef inline void end_strip(const Tile* last, Context* context, Py_ssize_t end) noexcept nogil:
+    """If the strip's sums are complete, finish them while they are still in L1."""
     cdef Py_ssize_t cols = context.cols_done - context.cols_below
     context.cols_done = context.cols_below = 0
-    if context.finish and cols > 0 and tile.p + tile.depth == context.product.k:
+    if context.finish and cols > 0 and last.p + last.depth == context.product.k:
         context.finish(
-            context.product, tile.i, end - cols, tile.rows, cols,
-            tile.c - (cols - tile.cols) * size, tile.c_stride,
+            context.product, last.i, end - cols, last.rows, cols,
+            last.c - (cols - last.cols) * context.sum_size, last.c_stride,
         )
     if interrupted(context.watch):
         _longjmp(context.on_ctrl_c, 1)

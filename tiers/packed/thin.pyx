@@ -6,30 +6,27 @@ Their kernels read b where it lies, in the order in which it lies. Each function
 
 from libc.stdlib cimport labs
 
-from tiers.core.product cimport ROLE_A, ROLE_B, ROLE_B_ZERO, ROLE_OUT, Matrix, address, itemsize
+from tiers.core.product cimport (
+    COMPLEX, ROLE_A, ROLE_B, ROLE_B_ZERO, ROLE_OUT, Matrix, address, itemsize, kind,
+)
 from tiers.packed.blocking cimport even_step, round_down
 from tiers.packed.loops cimport Blocks
 from tiers.packed.packing cimport in_place
 from tiers.packed.paths cimport (
-    DOT, DOT_DEPTH, DOTS, FEW, OVERLAP, STREAM, is_native, is_small, prepacked_slivers,
+    DOT, DOT_DEPTH, DOTS, FEW, OVERLAP, STREAM, collides, is_native, is_small, prepacked_slivers,
+    vector_bytes,
 )
 from tiers.packed.tables cimport (
-    CACHE_LINE, OVERLAP_DEPTH, Block, Family, Operand, caches, is_column_major,
+    MOST_FEW_SUMS, OVERLAP_DEPTH, Block, Family, Operand, caches, is_column_major,
 )
 
 
-cdef bint try_dots(Path* path, const Product* product) noexcept:
+cdef bint try_dots(Path* path, const Product* product, bint b_ready) noexcept:
     """Dot products of the rows of a, which stay in L1, with the columns of b, which stream by."""
     cdef const Family* family = path.family
     cdef const Matrix* b = &product.matrix[ROLE_B]
     cdef Py_ssize_t m = product.m, n = product.n, k = product.k, size = family.a_bytes
-    # Kernels that take more rows at once stay ahead of packing for longer.
-    cdef Py_ssize_t most_rows = family.few_rows * (2 if family.dot_rows > 3 else 1)
-    if n > 4:  # Adding up the lanes, once for each row, must cost less than transposing b.
-        most_rows = min(most_rows, k // 6)
-    # So few columns would leave a tile mostly empty, and are quick to transpose.
-    cdef bint in_columns = b.col_stride == 0 or is_column_major(b) or (n <= 4 and k >= 64 * n)
-    if not (family.dots and m <= most_rows and k >= DOT_DEPTH and in_columns):
+    if not (family.dots and suits_dots(path, product, b_ready)):
         return False
 
     path.name, path.kernel = DOTS, family.dots
@@ -48,9 +45,29 @@ cdef bint try_dots(Path* path, const Product* product) noexcept:
     return True
 
 
+cdef bint suits_dots(const Path* path, const Product* product, bint b_ready) noexcept:
+    cdef const Family* family = path.family
+    cdef const Matrix* b = &product.matrix[ROLE_B]
+    cdef Py_ssize_t m = product.m, n = product.n, k = product.k
+    # Kernels that take more rows at once stay ahead of packing for longer.
+    if m > family.few_rows * (2 if family.dot_rows > 3 else 1):
+        return False
+    if not (b.col_stride == 0 or is_column_major(b)):
+        # So few columns would leave a tile mostly empty, and are quick to transpose.
+        if family.few_sums and m <= MOST_FEW_SUMS and b_ready:
+            return n <= 4 and k >= 256 * n and not path.copies_a
+        return n <= 4 and k >= 64 * n
+    # Adding up the lanes, once for each row, must cost less than transposing b.
+    if m <= 3:
+        return k >= (4 if kind(family.sums) == COMPLEX and m > 1 else 2) * m
+    return k >= DOT_DEPTH and (n <= 4 or k >= 4 * m or k >= 8 * n and n <= FEW)
+
+
 cdef void choose_dot(Path* path, const Product* product) noexcept:
     cdef const Family* family = path.family
     path.name, path.kernel = DOT, family.dot
+    if family.far_dot and product.k * family.a_bytes > caches().l2:
+        path.kernel = family.far_dot
     if (
         (path.copies_a or path.copies_b) and family.strided_dot
         and is_native(&product.matrix[ROLE_A], family, product.k)
@@ -87,6 +104,9 @@ cdef bint try_overlap(Path* path, const Product* product) noexcept:
         return False
     elif <double>k * n * size <= caches().l1 // 2:  # b is near at hand already.
         return False
+    elif m <= 2 * family.mr and not widens and <double>k * n * size <= caches().l2:
+        if not collides(b):  # Reading it twice from L2 is quicker than copying it.
+            return False
 
     # The next sliver is fetched while this one is used. Few rows leave little time for that, so
     # their slivers are shallow.
@@ -111,8 +131,16 @@ cdef bint try_stream(Path* path, const Product* product, bint b_ready) noexcept:
     cdef const Family* family = path.family
     cdef const Matrix* b = &product.matrix[ROLE_B]
     cdef Py_ssize_t m = product.m, n = product.n, k = product.k, kc = 32
-    if not family.stream or m > family.few_rows:
+    cdef Py_ssize_t most_rows = family.few_rows
+    # Packing doubles a complex b. More rows can do without that, if b waits in L2.
+    if kind(family.sums) == COMPLEX and b_ready and <double>k * n * family.a_bytes <= caches().l2:
+        most_rows = 32
+    if not family.stream or m > most_rows:
         return False
+    # Complex sums take some work to finish, which many short ones do not repay.
+    if kind(family.sums) == COMPLEX and m * n > 32:
+        if m > max(k // 2, 3) or m > family.few_rows // 3 and collides(b):
+            return False
     # Where the micro-kernel can read b in place, it is quicker on a small b. Packing is quicker on
     # one that needs converting, or whose rows share cache sets.
     if family.plain_slivers and (
@@ -121,25 +149,27 @@ cdef bint try_stream(Path* path, const Product* product, bint b_ready) noexcept:
     ):
         return False
 
+    cdef bint floats_on_avx2 = family.row_streams != NULL and vector_bytes(family) == 32
     path.name, path.kernel = STREAM, family.stream
     path.pack_b, path.copies_b = in_place if b_ready else family.pack_rows, not b_ready
     # The sums are read and written every few steps, so they must stay in a cache.
     cdef Py_ssize_t nc = round_down(caches().l2 // 4 // (m * family.a_bytes), family.nr)
-    path.sums_apart = m > 2 and collides(&product.matrix[ROLE_OUT])
     if not b_ready:  # It is converted to plain rows, a piece that fits in L1 at a time.
-        kc, nc = 8 if n > 32 else 32, 8 * family.nr
-    elif m == 1 and family.one_row:
+        kc, nc = 8 if n > 32 and not (k <= 16 and is_column_major(b)) else 32, 8 * family.nr
+    elif m == 1 and family.one_row and 2 * n > family.nr:  # Fewer sums can stay in registers.
         path.kernel, kc = family.one_row, 128
+    elif floats_on_avx2 and collides(b):  # There a set of L1 may hold only 8 lines.
+        kc = 6
+    elif floats_on_avx2 and <double>k * n * family.a_bytes > caches().l3 // 8:
+        kc = 8  # b is far away, and Zen 3's prefetcher follows no more rows than this.
     elif not family.plain_slivers:
         kc = 16 if collides(b) else 32 if labs(b.row_stride) > 512 else 128
+    elif n * family.a_bytes <= 1024 and not collides(b):
+        kc = 128
     elif labs(b.row_stride) > 512 and <double>k * labs(b.row_stride) > caches().l2:
         # b is not in L2. Read no more rows at once than the prefetcher can follow and L1 can hold.
         kc = 16 if not collides(b) else 8 if m <= 2 else 6
+    path.sums_apart = m > 2 and k > kc and collides(&product.matrix[ROLE_OUT])
     nc = even_step(n, nc, family.nr)
     path.blocks = Blocks(m, nc, m, min(k, kc), nc)
     return True
-
-
-cdef inline bint collides(const Matrix* x) noexcept:
-    """Tell whether the rows of x all start in the same one or two sets of L1."""
-    return x.row_stride != 0 and (x.row_stride + CACHE_LINE // 2) & 2047 < CACHE_LINE

@@ -62,6 +62,8 @@ cdef void use_records(Path* path, const Product* product) noexcept:
     cdef Py_ssize_t nc = min(product.n, round_down(caches().l2 // 32 // mc, 64))
     path.blocks = Blocks(mc, nc, mc, kc, nc)
     path.kernel, path.pack_b = family.strips, whole_operand
+    if product.m == 1 and family.one_row:
+        path.kernel = family.one_row
 
 
 cdef Block whole_operand(

@@ -54,6 +54,7 @@ typedef struct {
     unsigned in_place;    /* the dtypes that its kernels can read without conversion */
     double cost;          /* the time of a multiply-add, where float32's is 1 */
     int mr, nr;           /* its tile */
+    int lanes;            /* the columns in one vector of sums */
     int a_bytes, b_bytes; /* of one packed element */
     int group;            /* steps of k that are read together: packing pads k with zeros */
     int plain_slivers;    /* whether the micro-kernel can run on unpacked arrays of an `in_place`
@@ -68,25 +69,33 @@ typedef struct {
     KernelFn strips;            /* many tiles: any number of rows and columns */
     KernelFn stream;            /* the same, on plain rows of b and any strides of a */
     KernelFn one_row;           /* the same, for one row */
+    KernelFn narrow;            /* like `stream`, if the last vector is half full at most */
+    KernelFn few_sums;          /* the same, for a result of a few vectors */
+    KernelFn fetching_tile, fetching_strips, fetching_sums; /* with prefetches, where those pay */
     KernelFn overlap[DT_COUNT]; /* like `strips`, but it packs b, of this dtype, as it goes */
     KernelFn overlap_in_order[DT_COUNT]; /* the same, for a few rows by a prepacked b */
     KernelFn dots;              /* up to `dot_rows` rows by any number of contiguous columns */
     KernelFn dot;               /* one row by one contiguous column */
+    KernelFn far_dot;           /* the same, for vectors that L2 cannot hold */
     KernelFn strided_dot;       /* the same, with any strides */
+    KernelFn row_streams, column_streams; /* `one_row` and one row's `dots`, as long streams */
+    KernelFn sliver_streams[DT_COUNT];    /* the same, for one or two rows by a prepacked b */
     PackFn pack_rows, pack_slivers, pack_columns; /* from any dtype and any strides */
 } Family;
 
 enum {
     MAX_FAMILIES = 16,
+    MOST_FEW_SUMS = 4, /* vectors in the result of `few_sums` */
     /* Kernels that keep their buffers on the stack have these limits: */
     OVERLAP_DEPTH = 256,  /* steps of k */
+    NARROW_DEPTH = 512,   /* steps of k, where a complex one counts twice */
     ACROSS_ELEMENTS = 25, /* in any one matrix */
     ITEM_BYTES = 8192,    /* in any one matrix, as sums */
     SCALAR_TERMS = 64,    /* m * n * k */
 };
 
 /* A kernel of tiny.pyx. It computes `first`, and the items of the batch after it on `axis`. */
-typedef void (*AcrossFn)(const Product *first, const Axis *axis, FinishFn finish);
+typedef void (*BatchFn)(const Product *first, const Axis *axis, FinishFn finish);
 typedef void (*AddFn)(char *to, const char *from, ptrdiff_t bytes);
 
 /* Everything that is compiled for one instruction set. */
@@ -96,7 +105,7 @@ typedef struct {
     Family block_floats, block_integers; /* for quantized weights: see paths/block_*.h */
     FinishFn finish[DT_COUNT][DT_COUNT]; /* by the dtype of the sums, then that of the epilogue */
     /* These are described in paths/. The arrays go by the dtype of the sums. */
-    AcrossFn across[DT_COUNT], pixels[DT_COUNT], items[DT_COUNT], scalars[DT_COUNT];
+    BatchFn across[DT_COUNT], pixels[DT_COUNT], items[DT_COUNT], scalars[DT_COUNT];
     AddFn add_sums[DT_COUNT];
     void (*mirror)(const Matrix *out, ptrdiff_t left, ptrdiff_t right, int hermitian);
     int (*count_bits)(const Matrix *x, ptrdiff_t rows, ptrdiff_t cols, int enough);
@@ -123,6 +132,8 @@ enum { CACHE_LINE = 64, DEPTH_SLACK = 16 };
 /* Ask for `count` cache lines, `stride` apart, and go on without waiting. Any address will do. */
 static inline void prefetch(const char *first, ptrdiff_t count, ptrdiff_t stride) {
     for (ptrdiff_t line = 0; line < count; line++) __builtin_prefetch(first + line * stride, 0, 2);
+    /* GCC drops a call of a function that only prefetches, since it has no effect. This has one. */
+    __asm__ volatile("");
 }
 
 /* Packed rows lie an odd number of cache lines apart, so that they use different cache sets. */

@@ -85,8 +85,12 @@ INLINE Complex<T> times(const Scalar &factor, Complex<T> x) {
 }
 
 template <class T>
-INLINE void finish_complex(const Product &product, const Run run) {
+INLINE void finish_complex(const Product &product, Run run) {
     const Scalar alpha = product.alpha, beta = product.beta;
+    if (alpha.imag == 0 && beta.imag == 0) {  // The two parts never meet, so vectors can take them.
+        run.n *= 2;
+        return finish_real<decltype(T::real)>(product, run);
+    }
     for (size_t at = 0; at < run.n * sizeof(T); at += sizeof(T)) {
         T x = times(alpha, load<T>(run.sums + at));
         if (run.c) x = x + times(beta, load<T>(run.c + at));
@@ -101,6 +105,14 @@ void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, 
             const char *sums, ptrdiff_t stride) {
     const Matrix *matrix = product->matrix, &out = matrix[ROLE_OUT];
     const bool direct = out.col_stride == sizeof(T) && needs_no_conversion<T>(out);
+    // The planner has transposed the product, and all that is left is to transpose its result.
+    if (std::is_same_v<T, Sum> && out.row_stride == sizeof(T) && !direct && rows > 1 &&
+        needs_no_conversion<T>(out) && !has_epilogue(product)) {
+        char *to = address(&out, i0, j0);
+        if (out.col_stride == rows * out.row_stride)
+            return collect<BitsLike<T>>(sums, stride, rows, cols, to);
+        return transpose<BitsLike<T>>(sums, stride, cols, rows, to, out.col_stride);
+    }
     alignas(64) T a_scale[RUN], b_scale[RUN], c[RUN], bias[RUN], result[RUN];
     for (ptrdiff_t i = i0; i < i0 + rows; i++, sums += stride)
         for (ptrdiff_t j = j0; j < j0 + cols; j += RUN) {

@@ -20,6 +20,9 @@ constexpr int CODES_PER_WORD = 32 / Bits;
 // The zero point of a block that has no offset.
 template <int Bits>
 constexpr int MIDDLE = 1 << (Bits - 1);
+// Flipping the top bit of each code in a word gives code - MIDDLE as a signed number.
+template <int Bits>
+constexpr uint32_t TOP_BITS = Bits == 8 ? 0x80808080 : 0x88888888;
 
 // The records of b from some block of k on. A tile begins at their column `left`, and no tile of
 // this call goes past `right`.
@@ -43,24 +46,43 @@ struct Columns {
         return load<Words>(record + index * WORD_STRIDE + 4 * lane);
     }
     INLINE Floats scale(const BlockFormat &format) const {
-        return numbers(format, 0, format.scale_dtype);
+        return numbers(after_words(format), format.scale_dtype);
     }
     INLINE Floats offset(const BlockFormat &format) const {
-        return numbers(format, RECORD_COLUMNS * itemsize(format.scale_dtype), format.offset_dtype);
+        const char *first = after_words(format) + RECORD_COLUMNS * itemsize(format.scale_dtype);
+        return format.offset_dtype == DT_UINT8 ? halves_of_bytes(first)
+                                               : numbers(first, format.offset_dtype);
     }
-    INLINE Floats numbers(const BlockFormat &format, ptrdiff_t skip, int dtype) const {
-        const char *first = record + RECORD_COLUMNS / 8 * format.size * format.bits + skip;
+
+    INLINE const char *after_words(const BlockFormat &format) const {
+        return record + RECORD_COLUMNS / 8 * format.size * format.bits;
+    }
+    INLINE Floats numbers(const char *first, int dtype) const {
         if (dtype == DT_BFLOAT16) return load_widened<float, BFloat>(first + 2 * lane);
         if (dtype == DT_FLOAT16) return load_widened<float, Half>(first + 2 * lane);
         return load<Floats>(first + 4 * lane);
     }
+    // Zero points of 4 bits: the even columns' in one word, and the odd columns' in the next.
+    INLINE Floats halves_of_bytes(const char *first) const {
+        Words shifts = {};
+        UNROLLED for (int i = 0; i < LANES<float>; i++) shifts[i] = i / 2 * 4;
+        const Words both = (Words)broadcast(load<uint64_t>(first));
+        return to_floats((Ints)(both >> (shifts + (uint32_t)(2 * lane)) & 15));
+    }
 };
 
-// Vector v of a tile of `cols` columns. A vector past the right edge repeats the last real one.
+// Vector v of a tile of `cols` columns. One past the right edge repeats one that is there.
+template <int Vectors>
 INLINE Columns columns_of(const Records &b, ptrdiff_t cols, int v) {
-    const size_t col = b.left + LANES<float> * min(v, (cols - 1) / LANES<float>);
-    const ptrdiff_t lane = LANES<float> == RECORD_COLUMNS ? 0 : col % RECORD_COLUMNS;
-    return {b.data + col / RECORD_COLUMNS * b.sliver_stride, lane};
+    constexpr size_t WIDTH = Vectors * LANES<float>, ALL = RECORD_COLUMNS;
+    const size_t col = v * LANES<float>;
+    // A tile of whole slivers needs one address for each, and its lanes are known beforehand.
+    if constexpr (WIDTH % ALL == 0 && NR<Plain<float>> % ALL == 0) {
+        const size_t sliver = b.left / ALL + (col < ALL ? 0 : min(col, cols - 1) / ALL);
+        return {b.data + sliver * b.sliver_stride, ptrdiff_t(col % ALL)};
+    }
+    const size_t at = b.left + min(col, cols - 1) / LANES<float> * LANES<float>;
+    return {b.data + at / ALL * b.sliver_stride, ptrdiff_t(at % ALL)};
 }
 
 // Turns the codes of one block into the very floats that dequantize() gives.
@@ -87,8 +109,7 @@ struct Dequantizer {
         constexpr Floats CENTRED = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
         if constexpr (Bits == 4) return look_up(CENTRED, words >> at) * scale;
 #endif
-        // Flipping a code's top bit gives code - MIDDLE as a signed number. Two shifts isolate it.
-        const Words flipped = words ^ (Bits == 8 ? 0x80808080 : 0x88888888);
+        const Words flipped = words ^ TOP_BITS<Bits>;  // Two shifts then isolate a signed code.
         return to_floats((Ints)(flipped << (32 - Bits - at)) >> (32 - Bits)) * scale;
     }
 };
@@ -112,7 +133,7 @@ inline Block unpack_slivers(const Operand *x, ptrdiff_t p, ptrdiff_t j, ptrdiff_
         constexpr int STEPS = CODES_PER_WORD<bits>;
         for (ptrdiff_t col = 0; col < cols; col += LANES<float>) {
             const Records b = records_at(*x, p, j + col, 1);
-            Columns columns = columns_of(b, 1, 0);
+            Columns columns = columns_of<1>(b, 1, 0);
             char *to = buffer + col / WIDTH * sliver_stride + col % WIDTH * sizeof(float);
             for (ptrdiff_t left = depth; left > 0; left -= b.format.size) {
                 Dequantizer<bits, offsets> dequantize;

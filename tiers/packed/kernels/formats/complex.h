@@ -6,7 +6,9 @@
 //
 // So complex numbers need no micro-kernel of their own, and run at the real kernel's speed.
 #pragma once
+#include "../paths/narrow.h"
 #include "../paths/one_row.h"
+#include "../paths/streams.h"
 #include "packers.h"
 
 namespace {
@@ -26,7 +28,7 @@ struct ComplexFormat {
 
 template <class T, KernelFn real_kernel>
 void as_real(const Tile *tile) {
-    Tile real = *tile;
+    Tile real = copy_of(*tile);
     real.depth *= 2, real.cols *= 2, real.a_step = sizeof(T);
     real_kernel(&real);
 }
@@ -37,7 +39,12 @@ Family complex_family(int sums, double cost) {
     family.tile = as_real<T, microkernel<Plain<T>>>;
     family.strips = as_real<T, strips<Plain<T>>>;
     family.stream = complex_stream<T>, family.one_row = one_row<T, 2, complex_stream<T>>;
+    family.narrow = narrow<T, 2, complex_stream<T>>;
     family.dots = complex_dots<T>, family.dot = complex_dot<T>;
+    family.far_dot = complex_dot<T, true>;
+    if constexpr (READS_STREAMS) add_streams<T, 2, complex_stream<T>, complex_dot<T>>(family);
+    // With 16 registers, the tiles of thin_complex.h are too small to keep up for long.
+    if (TILE_VECTORS < 4) family.few_rows = 12;
     family.strided_dot = strided_dot<Complex<T>>, family.dot_rows = 2;
     return family;
 }

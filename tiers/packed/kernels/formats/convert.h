@@ -150,9 +150,12 @@ NOINLINE void read_columns(const Matrix &x, const char *from, ptrdiff_t rows, pt
 template <class T>
 NOINLINE void read_matrix(const Matrix &x, const char *from, ptrdiff_t rows, ptrdiff_t cols,
                           char *to, ptrdiff_t to_stride) {
-    // A run costs a call, so short columns are read as columns only if they join into one run.
-    const bool joined = x.col_stride == rows * x.row_stride && cols >= 16;
-    if (rows > 1 && is_column_major(&x) && labs(x.row_stride) < CACHE_LINE && (rows >= 8 || joined))
+    if (cols == 1 && to_stride == sizeof(T))
+        return read_long_run(x, from, x.row_stride, rows, (T *)to);
+    // Converting a run costs a call, which short columns repay only if they join into one run.
+    const bool few_calls = rows >= 8 || (x.col_stride == rows * x.row_stride && cols >= 16) ||
+                           (needs_no_conversion<T>(x) && x.row_stride == sizeof(T));
+    if (rows > 1 && is_column_major(&x) && labs(x.row_stride) < CACHE_LINE && few_calls)
         return read_columns<T>(x, from, rows, cols, to, to_stride);
     // Short rows that follow each other on both sides are one long run.
     if (x.row_stride == cols * x.col_stride && to_stride == cols * (ptrdiff_t)sizeof(T))

@@ -2,8 +2,7 @@
 #pragma once
 #include "../epilogue/finish.h"
 #include "../paths/across.h"
-#include "../paths/block_floats.h"
-#include "../paths/block_integers.h"
+#include "../paths/block_streams.h"
 #include "../paths/items.h"
 #include "../paths/mirror.h"
 #include "../paths/passes.h"
@@ -52,6 +51,11 @@ inline void fill(Table *table) {
         table->family[table->count++] = family;
     table->block_floats = block_float_family();
     table->block_integers = block_integer_family<ShortDot>(0.6);
+    if constexpr (STREAMS_EVERYTHING)
+        table->block_integers.one_row = one_row_of_integers<ShortDot>;
+#ifdef BYTE_TO_TOP
+    table->block_floats.one_row = one_row_of_floats;
+#endif
 
     add_type_of_sums<float>(table, DT_FLOAT32);
     add_type_of_sums<double>(table, DT_FLOAT64);

@@ -52,27 +52,30 @@ void fill_slivers(const Operand &x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t depth, p
     constexpr ptrdiff_t GROUP = Format::GROUP, WIDTH = Format::WIDTH, PIECE = 8192 / sizeof(T);
     // Whole slivers of rows that need no conversion go straight to their places.
     const Matrix &b = x.matrix;
+    ptrdiff_t done = 0;
     if (needs_no_conversion<T>(b) && b.col_stride == sizeof(T) && !x.sliver_width &&
-        !x.zero_point.data && cols % WIDTH == 0 && depth % GROUP == 0) {
+        !x.zero_point.data && cols >= WIDTH && depth % GROUP == 0) {
+        done = cols - cols % WIDTH;
         const ptrdiff_t ahead = round_up(4096 / (cols * sizeof(T)) + 1, GROUP) * b.row_stride;
         for (ptrdiff_t p = 0; p < depth; p += GROUP)
-            for (ptrdiff_t col = 0; col < cols; col += WIDTH) {
+            for (ptrdiff_t col = 0; col < done; col += WIDTH) {
                 const char *from = address(&b, i + p, j + col);
                 prefetch(from + ahead, GROUP, b.row_stride);
                 Format::place(
                     from, b.row_stride,
                     buffer + col / WIDTH * sliver_stride + p / GROUP * WIDTH * Format::BYTES);
             }
-        return;
+        if (done == cols) return;
     }
 
-    // A piece lies along the source's memory: down one sliver, or across many.
-    const bool down = x.sliver_width || is_column_major(&x.matrix);
-    const ptrdiff_t piece_cols = down ? WIDTH : min(round_up(cols, WIDTH), PIECE / 8);
+    // A piece lies along the source's memory: down one sliver, or across many. A shallow b
+    // would make too many tiny pieces of the first kind.
+    const bool down = x.sliver_width || (is_column_major(&x.matrix) && depth > 8);
+    const ptrdiff_t piece_cols = down ? WIDTH : min(round_up(cols - done, WIDTH), PIECE / 8);
     const ptrdiff_t piece_rows = PIECE / piece_cols / GROUP * GROUP;
     alignas(64) T piece[PIECE];
 
-    for (ptrdiff_t j0 = 0; j0 < cols; j0 += piece_cols)
+    for (ptrdiff_t j0 = done; j0 < cols; j0 += piece_cols)
         for (ptrdiff_t p0 = 0; p0 < depth; p0 += piece_rows) {
             const ptrdiff_t rows = min(piece_rows, depth - p0), width = min(piece_cols, cols - j0);
             char *to = buffer + j0 / WIDTH * sliver_stride + p0 / GROUP * WIDTH * Format::BYTES;
@@ -103,7 +106,7 @@ Block pack_slivers(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t depth, 
 template <class Format, KernelFn kernel>
 void in_groups(const Tile *tile) {
     if (Format::GROUP == 1) return kernel(tile);
-    Tile lanes = *tile;
+    Tile lanes = copy_of(*tile);
     lanes.depth = (tile->depth + Format::GROUP - 1) / Format::GROUP;
     lanes.a_step = sizeof(typename Format::Lane);
     kernel(&lanes);
@@ -116,6 +119,7 @@ Family family_of(int sums, double cost) {
     family.sums = sums, family.cost = cost, family.takes = ~0u, family.few_rows = 24;
     family.in_place = dtypes_where(stored_as<typename Format::Element>);
     family.mr = MR, family.nr = Format::WIDTH, family.group = Format::GROUP;
+    family.lanes = Format::WIDTH / TILE_VECTORS;
     family.dot_rows = DOT_ROWS<typename Format::Element>;
     family.a_bytes = sizeof(typename Format::Element);
     family.b_bytes = Format::BYTES / Format::GROUP;
@@ -129,7 +133,7 @@ template <class Format, class Op = Format>
 Family with_usual_kernels(Family family) {
     family.tile = in_groups<Format, microkernel<Op>>, family.strips = in_groups<Format, strips<Op>>;
     family.dots = in_groups<Format, dots<Op, DOT_ROWS<typename Op::Lane>>>;
-    family.dot = in_groups<Format, dot<Op>>;
+    family.dot = in_groups<Format, dot<Op>>, family.far_dot = in_groups<Format, dot<Op, true>>;
     return family;
 }
 

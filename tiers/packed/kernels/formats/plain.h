@@ -1,7 +1,11 @@
 // The plain format: one number in each lane, of the same type as the sums.
 #pragma once
+#include "../paths/fetching.h"
+#include "../paths/few_sums.h"
+#include "../paths/narrow.h"
 #include "../paths/one_row.h"
 #include "../paths/overlap.h"
+#include "../paths/streams.h"
 #include "packers.h"
 
 namespace {
@@ -27,8 +31,15 @@ Family plain_family(int sums, double cost) {
     auto reads_as_stored = [&](int dtype, auto stored) {
         family.overlap[dtype] = overlap<T, decltype(stored)>;
         family.overlap_in_order[dtype] = overlap_in_order<T, decltype(stored)>;
+        if constexpr (sizeof(stored) < sizeof(T) ? STREAMS_EVERYTHING : READS_STREAMS)
+            family.sliver_streams[dtype] = sliver_streams<T, decltype(stored)>;
     };
-    if constexpr (KIND<T> == REAL) reads_as_stored(sums, T{});
+    if constexpr (KIND<T> == REAL) {
+        reads_as_stored(sums, T{});
+        add_fetching<T>(family);
+        family.narrow = narrow<T, 1, strips<Plain<T>>>, family.few_sums = few_sums<T>;
+        if constexpr (READS_STREAMS) add_streams<T, 1, strips<Plain<T>>, dot<Plain<T>>>(family);
+    }
     if constexpr (std::is_same_v<T, float>)
         reads_as_stored(DT_FLOAT16, Half{}), reads_as_stored(DT_BFLOAT16, BFloat{}),
             reads_as_stored(DT_INT8, int8_t{});

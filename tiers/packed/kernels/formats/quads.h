@@ -9,7 +9,7 @@
 // The last two terms are themselves a product of depth 2. So packing appends two 32-bit numbers to
 // each row of a and each column of b, and the plain 32-bit kernel adds their product.
 #pragma once
-#include "../paths/block_integers.h"
+#include "../paths/block_streams.h"
 #include "pairs.h"
 
 namespace {
@@ -102,6 +102,7 @@ struct QuadDot {
 inline void add_vnni(Table *table) {
     for (Family family : {pair_family(0.75), quad_family()}) table->family[table->count++] = family;
     table->block_integers = block_integer_family<QuadDot>(0.4);
+    if constexpr (STREAMS_EVERYTHING) table->block_integers.one_row = one_row_of_integers<QuadDot>;
 }
 
 }  // namespace

@@ -38,10 +38,24 @@ INLINE Vector<int32_t> load_signed_bytes(const char *from) {
     return (Vector<int32_t>)_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
 }
 
+#define JOINING_LOAD  // 16 bytes from each of two places
+INLINE Words load_joined(const char *low, const char *high) {
+    return (Words)_mm256_set_m128i(load<__m128i>(high), load<__m128i>(low));
+}
+
 // Unsigned bytes by signed ones, added in pairs. It saturates at 16 bits.
 #define BYTE_PAIR_PRODUCTS
 INLINE Words byte_pair_products(Words a, Words b) {
     return (Words)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+}
+
+// Move byte i of each word to its top, and clear the other three.
+#define BYTE_TO_TOP
+INLINE Words byte_to_top(Words x, int i) {
+    if (i == 0) return x << 24;
+    if (i == 3) return x & 0xff000000;
+    const Words index = Words{0, 4, 8, 12, 0, 4, 8, 12} + (uint32_t)i;
+    return (Words)_mm256_shuffle_epi8((__m256i)x, (__m256i)(index << 24 | 0x808080));
 }
 
 }  // namespace

@@ -38,6 +38,11 @@ INLINE Vector<int32_t> load_signed_bytes(const char *from) {
     return (Vector<int32_t>)_mm512_maskz_cvtepi8_epi32(0xffff, load<__m128i>(from));
 }
 
+#define REPEATING_LOAD  // Fill a vector with copies of them.
+INLINE Words repeat_16_bytes(const char *from) {
+    return (Words)_mm512_maskz_broadcast_f32x4(0xffff, load<__m128>(from));
+}
+
 // Unsigned bytes by signed ones, added in pairs. It saturates at 16 bits.
 #define BYTE_PAIR_PRODUCTS
 INLINE Words byte_pair_products(Words a, Words b) {

@@ -75,7 +75,7 @@ inline Block pack_padded_rows(const Operand *a, ptrdiff_t i, ptrdiff_t p, ptrdif
 inline Family block_float_family() {
     Family family = {};
     family.sums = DT_FLOAT32, family.cost = 1, family.mr = MR, family.nr = NR<Plain<float>>;
-    family.a_bytes = family.b_bytes = sizeof(float);
+    family.lanes = LANES<float>, family.a_bytes = family.b_bytes = sizeof(float);
     family.pack_rows = pack_padded_rows, family.strips = multiply_floats;
     family.pack_slivers = unpack_slivers, family.tile = microkernel<Plain<float>>;
     return family;

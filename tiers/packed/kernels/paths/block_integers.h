@@ -110,7 +110,7 @@ struct Runs {
 
 // Add a_code * (b_code - MIDDLE) over one run, whose codes of b begin at word `first`.
 template <class Dot, int Bits, int Rows, int Vectors>
-INLINE void sum_run(Runs a, const TileColumns<Vectors> &b, ptrdiff_t first,
+INLINE void sum_run(Runs a, const Columns (&b)[Vectors], ptrdiff_t first,
                     Words (&exact)[Rows][Vectors]) {
     constexpr int HALVES = Bits > Dot::BITS ? 2 : 1;
     auto each = [](auto f) INLINE_LAMBDA {
@@ -133,6 +133,8 @@ INLINE void sum_run(Runs a, const TileColumns<Vectors> &b, ptrdiff_t first,
                 each([&](int i, int v) INLINE_LAMBDA {
                     const Words four = broadcast(load<uint32_t>(a[i].codes + 4 * (done + step)));
                     sums[i][v] = Dot::step(codes[v], four, sums[i][v]);
+                    // GCC would reorder the additions, for which AVX2 has too few registers.
+                    if (VECTOR_BYTES == 32) sums[i][v] = hold(sums[i][v]);
                 });
             }
         each([&](int i, int v) INLINE_LAMBDA {
@@ -144,9 +146,11 @@ INLINE void sum_run(Runs a, const TileColumns<Vectors> &b, ptrdiff_t first,
 template <class Dot, int Bits, int Rows>
 NOINLINE void integer_strip(const Tile &strip, const Records &b) {
     // Each element of the tile takes two registers: its sum over one run, and its total. One or two
-    // rows wait for memory, which is quickest if they read one sliver at a time.
+    // rows wait for memory, which is quickest if they read one sliver at a time. AVX2 without VNNI
+    // does so much work in a run that it pays to leave totals on the stack, for a wider tile.
     constexpr int SLIVER_VECTORS = REGISTERS == 16 ? 2 : RECORD_COLUMNS / LANES<float>;
-    constexpr int VECTORS = Rows <= 2 ? SLIVER_VECTORS : REGISTERS / 16;
+    constexpr bool WIDE = Rows <= 2 || (VECTOR_BYTES == 32 && Dot::BITS == 4);
+    constexpr int VECTORS = WIDE ? SLIVER_VECTORS : REGISTERS / 16;
     constexpr int WORDS = ROUNDED / CODES_PER_WORD<Bits>;
     const BlockFormat format = b.format;
     for_each_tile<Rows, VECTORS>(strip, b, [&](auto columns, auto &totals) INLINE_LAMBDA {
@@ -154,7 +158,7 @@ NOINLINE void integer_strip(const Tile &strip, const Records &b) {
         for (ptrdiff_t p = 0, first = 0; p < strip.depth; p += ROUNDED) {
             UNROLLED for (int line = 0; line <= WORDS; line++) columns.prefetch_line(first + line);
             Words exact[Rows][VECTORS];
-            sum_run<Dot, Bits>(a, columns, first, exact);
+            sum_run<Dot, Bits>(a, columns.vector, first, exact);
             UNROLLED for (int v = 0; v < VECTORS; v++) {
                 const Floats scale = columns[v].scale(format);
                 UNROLLED for (int i = 0; i < Rows; i++)
@@ -168,7 +172,14 @@ NOINLINE void integer_strip(const Tile &strip, const Records &b) {
 }
 
 // sum_run takes the code MIDDLE to stand for 0. In a block with an offset it stands for another
-// number, and this is the product of a and those numbers.
+// number. This factor turns a run's `correction` into the product of its codes and that number.
+template <int Bits>
+INLINE Floats offset_factor(const Columns &b, const BlockFormat &format) {
+    Dequantizer<Bits, true> dequantize;
+    dequantize.read(b, format);
+    return dequantize(broadcast<uint32_t>(MIDDLE<Bits>), 0) * -0.125f;
+}
+
 template <int Bits, int Rows>
 NOINLINE void offset_strip(const Tile &strip, const Records &b) {
     constexpr int VECTORS = REGISTERS / 16;
@@ -177,12 +188,9 @@ NOINLINE void offset_strip(const Tile &strip, const Records &b) {
         Runs a = {strip.a, strip.a_stride};
         for (ptrdiff_t p = ROUNDED; p < strip.depth + ROUNDED; p += ROUNDED) {
             UNROLLED for (int v = 0; v < VECTORS; v++) {
-                Dequantizer<Bits, true> dequantize;
-                dequantize.read(columns[v], format);
-                // `correction` is the sum of a's codes, times -8.
-                const Floats middle = dequantize(broadcast<uint32_t>(MIDDLE<Bits>), 0) * -0.125f;
+                const Floats factor = offset_factor<Bits>(columns[v], format);
                 UNROLLED for (int i = 0; i < Rows; i++)
-                    totals[i][v] = multiply_add(to_floats(broadcast(a[i].correction)) * middle,
+                    totals[i][v] = multiply_add(to_floats(broadcast(a[i].correction)) * factor,
                                                 broadcast(a[i].scale), totals[i][v]);
             }
             a.first += sizeof(Rounded);
@@ -219,7 +227,7 @@ template <class Dot>
 Family block_integer_family(double cost) {
     Family family = {};
     family.sums = DT_FLOAT32, family.cost = cost, family.mr = 4;
-    family.nr = max(RECORD_COLUMNS, NR<Plain<float>>);
+    family.nr = max(RECORD_COLUMNS, NR<Plain<float>>), family.lanes = LANES<float>;
     family.a_bytes = family.b_bytes = 2;  // room for a code and its share of the scales
     family.pack_rows = round_rows, family.strips = multiply_integers<Dot>;
     family.pack_slivers = pack_records, family.tile = multiply_packed_records<Dot>;

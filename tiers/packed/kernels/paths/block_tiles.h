@@ -40,7 +40,7 @@ struct TileColumns {
     ptrdiff_t record_bytes, next_tile;
 
     INLINE TileColumns(const Records &b, ptrdiff_t cols) : record_bytes(b.record_bytes) {
-        UNROLLED for (int v = 0; v < Vectors; v++) vector[v] = columns_of(b, cols, v);
+        UNROLLED for (int v = 0; v < Vectors; v++) vector[v] = columns_of<Vectors>(b, cols, v);
         next_tile = max(Vectors * LANES<float> / RECORD_COLUMNS, 1) * b.sliver_stride;
         if (b.left + Vectors * LANES<float> >= b.right) next_tile = 0;  // There is none.
     }
@@ -52,26 +52,32 @@ struct TileColumns {
     // of the next tile's records.
     INLINE void prefetch_line(ptrdiff_t line) const {
         UNROLLED for (int v = 0; v < Vectors; v += RECORD_COLUMNS / LANES<float>)
-            prefetch(vector[v].record + next_tile + line * CACHE_LINE, 1, 0);
+            __builtin_prefetch(vector[v].record + next_tile + line * CACHE_LINE);
     }
 };
 
-// For each tile of a strip, call multiply(columns, sums), and write the sums that the result has.
+// Write those of a tile's sums that the result has.
+template <int Rows, int Vectors>
+INLINE void write_sums(const Tile &tile, Floats (&sums)[Rows][Vectors]) {
+    UNROLLED for (int v = 0; v < Vectors; v++) {
+        const ptrdiff_t lanes = min(tile.cols - v * LANES<float>, LANES<float>);
+        if (lanes <= 0) return;
+        UNROLLED for (int i = 0; i < Rows; i++) {
+            char *to = tile.c + i * tile.c_stride + v * VECTOR_BYTES;
+            if (tile.accumulate) sums[i][v] += load_part<float>(to, lanes);
+            store_part<float>(to, sums[i][v], lanes);
+        }
+    }
+}
+
+// For each tile of a strip, call multiply(columns, sums), and write the sums.
 template <int Rows, int Vectors, class Multiply>
 INLINE void for_each_tile(Tile strip, Records b, Multiply multiply) {
     constexpr ptrdiff_t WIDTH = Vectors * LANES<float>;
     for (; strip.cols > 0; strip.cols -= WIDTH, strip.c += WIDTH * sizeof(float), b.left += WIDTH) {
         Floats sums[Rows][Vectors] = {};
         multiply(TileColumns<Vectors>(b, strip.cols), sums);
-        UNROLLED for (int v = 0; v < Vectors; v++) {
-            const ptrdiff_t lanes = min(strip.cols - v * LANES<float>, LANES<float>);
-            if (lanes <= 0) return;
-            UNROLLED for (int i = 0; i < Rows; i++) {
-                char *to = strip.c + i * strip.c_stride + v * VECTOR_BYTES;
-                if (strip.accumulate) sums[i][v] += load_part<float>(to, lanes);
-                store_part<float>(to, sums[i][v], lanes);
-            }
-        }
+        write_sums(strip, sums);
     }
 }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "../formats/elements.h"
-#include "../microkernel.h"
+#include "strip.h"
 
 namespace {
 
@@ -84,9 +84,11 @@ INLINE void dot_tile(const Tile &tile) {
     UNROLLED for (int i = 0; i < Rows; i++) {
         char *c = tile.c + i * tile.c_stride;
         UNROLLED for (int j = 0; j < Cols; j++) sums[i][j] = hold(sums[i][j]);
-        if constexpr (Cols == 4 && LANES<T> >= 4) {
-            const V x = add_lanes_of_four<T>(sums[i]);
-            store_sum(c, Vector<T, 4 * sizeof(T)>{x[0], x[1], x[2], x[3]}, tile.accumulate);
+        if constexpr (Cols >= 3 && LANES<T> >= 4) {
+            const V *row = sums[i];
+            const V x = add_lanes_of_four<T>({row[0], row[1], row[2], row[Cols - 1]});
+            if (Cols == 3) store_part<T>(c, tile.accumulate ? x + load_part<T>(c, 3) : x, 3);
+            else store_sum(c, Vector<T, 4 * sizeof(T)>{x[0], x[1], x[2], x[3]}, tile.accumulate);
         } else {
             UNROLLED for (int j = 0; j < Cols; j++)
                 store_sum(c + j * sizeof(T), add_lanes<T>(sums[i][j]), tile.accumulate);
@@ -114,25 +116,34 @@ template <class Op, int Rows>
 void dots(const Tile *whole) {
     if constexpr (Rows > 1)
         if (whole->rows < Rows) return dots<Op, Rows - 1>(whole);
-    Tile tile = *whole;
+    Tile tile = copy_of(*whole);
     // The first rows are the ones that wait for b.
-    if (tile.i == 0) dot_tiles<Op, Rows, 4, true>(&tile);
-    else dot_tiles<Op, Rows, 4>(&tile);
+    if (tile.cols >= 4 && tile.i == 0) dot_tiles<Op, Rows, 4, true>(&tile);
+    else if (tile.cols >= 4) dot_tiles<Op, Rows, 4>(&tile);
     if (tile.cols == 3) dot_tiles<Op, Rows, 3>(&tile);
+    else if (tile.cols == 2) dot_tiles<Op, Rows, 2>(&tile);
     else if (tile.cols) dot_tiles<Op, Rows, 1>(&tile);
 }
 
+// Vectors that L2 cannot hold come sooner if we ask well ahead.
+INLINE void prefetch_both(const char *a, const char *b) {
+    UNROLLED for (int at = 0; at < 4 * VECTOR_BYTES; at += CACHE_LINE)
+        __builtin_prefetch(a + 1536 + at), __builtin_prefetch(b + 1536 + at);
+}
+
 // One dot product is a single chain of FMAs, each waiting for the last, so it is split into four.
-template <class Op>
+template <class Op, bool Prefetch = false>
 void dot(const Tile *tile) {
     using T = typename Op::Lane;
     using V = Vector<T>;
     const char *a = tile->a, *b = tile->b;
     ptrdiff_t lanes = tile->depth;
     V sums[4] = {};
-    for (; lanes >= 4 * LANES<T>; lanes -= 4 * LANES<T>)
+    for (; lanes >= 4 * LANES<T>; lanes -= 4 * LANES<T>) {
+        if (Prefetch) prefetch_both(a, b);
         UNROLLED for (int u = 0; u < 4; u++, a += sizeof(V), b += sizeof(V))
             sums[u] = Op::step(load<V>(a), load<V>(b), sums[u]);
+    }
     V sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     for (; lanes > 0; lanes -= LANES<T>, a += sizeof(V), b += sizeof(V)) {
         ptrdiff_t count = min(lanes, LANES<T>);

@@ -49,7 +49,7 @@ void one_row(const Tile *whole) {
         add_rows<T, Parts, DEPTH>(tile);
         tile.a += DEPTH * tile.a_step, tile.b += DEPTH * tile.b_stride;
     }
-    const Tile rest = tile;
+    const Tile rest = copy_of(tile);
     if (rest.depth) other(&rest);
 }
 

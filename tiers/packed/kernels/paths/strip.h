@@ -4,6 +4,23 @@
 
 namespace {
 
+// The caller has just written the tile field by field. A plain copy would read it as whole vectors,
+// and such a load waits until all earlier stores have reached the cache.
+INLINE Tile copy_of(const Tile &x) {
+    static_assert(sizeof x == 16 * sizeof(ptrdiff_t), "a new field must be copied too");
+    auto one = [](auto field) INLINE_LAMBDA {
+        __asm__("" : "+r"(field));
+        return field;
+    };
+    return {one(x.rows),     one(x.cols),       one(x.depth),    one(x.a),        one(x.b),
+            one(x.c),        one(x.a_stride),   one(x.b_stride), one(x.c_stride), one(x.a_step),
+            one(x.b_step),   one(x.accumulate), one(x.i),        one(x.j),        one(x.p),
+            one(x.context)};
+}
+
+// On Zen 5, a run of loads or stores of part of a vector is not prefetched unless we ask.
+INLINE void prefetch_for_mask(const char *place) { __builtin_prefetch(place + 1024); }
+
 // The micro-kernel's loop, for a tile of any shape. read(p, v) loads vector v of row p of b.
 template <class Op, int Rows, int Vectors, class Read>
 INLINE void tile_reading(const Tile &tile, Read read) {
@@ -55,30 +72,56 @@ NOINLINE void strip(const Tile *whole) {
             return load<Vector<typename Op::Lane>>(row + v % TILE_VECTORS * VECTOR_BYTES);
         });
     for (; tile.cols > 0; advance(1)) {
-        Tile edge = tile;
+        Tile edge = copy_of(tile);
         edge.cols = min(tile.cols, NR<Op>);
         microkernel<Op>(&edge);
     }
 }
 
+// A tile that is one vector wide has too few sums as well, so it is taller.
+template <int Vectors>
+constexpr int ROWS_DOWN = Vectors == 1 ? 8 : MR;
+
+// Take whole tiles off the top of a result that is one sliver wide, with no call between them.
+template <class Op, bool Ragged, int Vectors = TILE_VECTORS>
+NOINLINE void tiles_down(Tile *whole) {
+    if constexpr (Vectors > 1)
+        if (whole->cols <= (Vectors - 1) * LANES<typename Op::Lane>)
+            return tiles_down<Op, Ragged, Vectors - 1>(whole);
+    constexpr int ROWS = ROWS_DOWN<Vectors>;
+    Tile tile = *whole;
+    // 4 + 4 rows are quicker than 6 + 2.
+    for (; tile.rows == ROWS || tile.rows >= ROWS + 3; tile.rows -= ROWS) {
+        if (Ragged && Vectors == 1)
+            UNROLLED for (int i = 0; i < ROWS; i++) prefetch_for_mask(tile.c + i * tile.c_stride);
+        multiply_tile<Op, ROWS, Vectors, Ragged>(tile);
+        tile.a += ROWS * tile.a_stride, tile.c += ROWS * tile.c_stride;
+    }
+    whole->a = tile.a, whole->c = tile.c, whole->rows = tile.rows;
+}
+
 // Any number of strips.
 template <class Op>
 void strips(const Tile *whole) {
-    Tile tile = *whole;
-    // A result that is one vector wide has too few sums too, so its tile is taller.
-    constexpr int TALL = 8;
-    const bool is_narrow = tile.cols <= LANES<typename Op::Lane>;
-    for (ptrdiff_t left = whole->rows; left > 0; left -= tile.rows) {
-        if (is_narrow && left >= TALL) {
-            tile.rows = TALL;
-            multiply_tile<Op, TALL, 1, true>(tile);
-        } else {
-            // 4 + 4 rows are quicker than 6 + 2.
-            tile.rows = left <= MR ? left : left < 2 * MR ? (left + 1) / 2 : MR;
-            const Tile some = tile;  // so that `tile` itself can stay in registers
-            if (tile.cols <= NR<Op>) microkernel<Op>(&some);
-            else strip<Op>(&some);
+    const bool is_one_sliver = whole->cols <= NR<Op>;
+    if (is_one_sliver && whole->rows <= MR) return microkernel<Op>(whole);
+    Tile tile = copy_of(*whole);
+    // Very short tiles spend much of their time on being called, unless they are taken downwards.
+    if (!is_one_sliver && tile.depth <= 16 && tile.rows > 2 * MR && tile.cols <= 4 * NR<Op>) {
+        for (ptrdiff_t left = whole->cols; left > 0; left -= NR<Op>) {
+            tile.cols = min(left, NR<Op>);
+            strips<Op>(&tile);
+            tile.b += tile.b_step, tile.c += TILE_VECTORS * VECTOR_BYTES;
         }
+        return;
+    }
+    if (is_one_sliver && tile.cols % LANES<typename Op::Lane>) tiles_down<Op, true>(&tile);
+    else if (is_one_sliver) tiles_down<Op, false>(&tile);
+    for (ptrdiff_t left = tile.rows; left > 0; left -= tile.rows) {
+        // Rows are shared evenly at the end, since a tile of three or fewer waits for its FMAs.
+        tile.rows = left <= MR ? left : left < 2 * MR ? (left + 1) / 2 : MR - (left == 2 * MR + 1);
+        if (is_one_sliver) microkernel<Op>(&tile);
+        else strip<Op>(&tile);
         tile.a += tile.rows * tile.a_stride, tile.c += tile.rows * tile.c_stride;
     }
 }

@@ -12,7 +12,7 @@ INLINE V swap_parts(V x, std::index_sequence<Lane...>) {
 
 template <class T>
 INLINE Vector<T> conjugate(Vector<T> x) {
-    Vector<T> signs;
+    Vector<T> signs = {};
     UNROLLED for (int lane = 0; lane < LANES<T>; lane++) signs[lane] = lane % 2 ? -1 : 1;
     return x * signs;
 }
@@ -33,6 +33,7 @@ INLINE void complex_tile(const Tile &tile, ptrdiff_t lanes) {
     V sums[Rows][2][Vectors] = {};
     const char *a = tile.a, *b = tile.b;
     for (ptrdiff_t p = 0; p < tile.depth; p++, a += tile.a_step, b += tile.b_stride) {
+        if (Vectors == 1) prefetch_for_mask(b);
         V b_row[Vectors];
         UNROLLED for (int v = 0; v < Vectors; v++) b_row[v] = read(b + v * sizeof(V));
         UNROLLED for (int i = 0; i < Rows; i++)
@@ -59,16 +60,21 @@ NOINLINE void complex_strip(const Tile *whole) {
         complex_tile<T, Rows, Vectors>(tile, Vectors > 1 ? LANES<T> : 2 * min(tile.cols, COLS));
         tile.b += Vectors * VECTOR_BYTES, tile.c += Vectors * VECTOR_BYTES;
     }
-    const Tile rest = tile;
+    const Tile rest = copy_of(tile);
     if constexpr (Vectors > 1)
         if (rest.cols) complex_strip<T, Rows, Vectors / 2>(&rest);
 }
 
 template <class T>
 void complex_stream(const Tile *whole) {
-    Tile tile = *whole;
-    for (; tile.rows >= 2; tile.rows -= 2, tile.a += 2 * tile.a_stride, tile.c += 2 * tile.c_stride)
-        complex_strip<T, 2>(&tile);
+    Tile tile = copy_of(*whole);
+    auto advance = [&](int rows) {
+        tile.rows -= rows, tile.a += rows * tile.a_stride, tile.c += rows * tile.c_stride;
+    };
+    // Two rows of two vectors are barely enough sums. But 2 + 2 rows are quicker than 3 + 1.
+    if constexpr (TILE_VECTORS == 2)
+        for (; tile.rows == 3 || tile.rows > 4; advance(3)) complex_strip<T, 3>(&tile);
+    for (; tile.rows >= 2; advance(2)) complex_strip<T, 2>(&tile);
     if (tile.rows) complex_strip<T, 1>(&tile);
 }
 
@@ -118,17 +124,20 @@ void complex_dots(const Tile *whole) {
 }
 
 // As in `dot`, four sums of each kind keep the FMA units busy.
-template <class T>
+template <class T, bool Prefetch = false>
 void complex_dot(const Tile *whole) {
     using V = Vector<T>;
-    Tile tile = *whole;
+    if (whole->depth <= 4 * LANES<T>) return complex_dots<T, 1>(whole);
+    Tile tile = copy_of(*whole);
     V straight[4] = {}, swapped[4] = {};
-    for (; tile.depth >= 2 * LANES<T>; tile.depth -= 2 * LANES<T>)
+    for (; tile.depth >= 2 * LANES<T>; tile.depth -= 2 * LANES<T>) {
+        if (Prefetch) prefetch_both(tile.a, tile.b);
         UNROLLED for (int u = 0; u < 4; u++, tile.a += sizeof(V), tile.b += sizeof(V)) {
             const V a = hold(load<V>(tile.a)), b = hold(load<V>(tile.b));
             straight[u] = multiply_add(a, b, straight[u]);
             swapped[u] = multiply_add(swap_parts<T>(a), b, swapped[u]);
         }
+    }
     store_complex_sum<T>(tile.c, (straight[0] + straight[1]) + (straight[2] + straight[3]),
                          (swapped[0] + swapped[1]) + (swapped[2] + swapped[3]), tile.accumulate);
     tile.accumulate = true;
