@@ -1,7 +1,7 @@
-"""A language model, SmolLM2-135M-Instruct, in NumPy with every product done by `gemm`.
+"""A language model, SmolLM2-135M-Instruct, with every product done by `gemm`.
 
-Read `model.py` for the forward pass, `formats.py` for the ways to store its weights, and
-`timing.py` and `quality.py` for how those are compared.
+Read `model.py` for the forward pass, `steps.pyx` for its small steps, `formats.py` for the ways to
+store its weights, and `timing.py` and `quality.py` for how those are compared.
 """
 
 from tiers.learn.smollm.checkpoint import Checkpoint, load, random_checkpoint

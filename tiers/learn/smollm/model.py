@@ -1,21 +1,18 @@
 """The forward pass: a Llama decoder, which scores every token as the next one of a text.
 
 Writing one token runs each line of `Block` 30 times on a single row. A NumPy call on so little
-data costs about a microsecond whatever it does, so the code is arranged to make few of them.
+data costs about a microsecond whatever it does, so the small steps are compiled, in `steps.pyx`.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tiers
-from tiers.learn.minilm.model import softmax
 from tiers.learn.smollm.checkpoint import Checkpoint, Sizes
 from tiers.learn.smollm.formats import FORMATS, Array, Format, Linear
+from tiers.learn.smollm.steps import normalize, softmax, split_heads
 from tiers.packed.columns import take_columns
-
-Turns = NDArray[np.complex64]
 
 
 class Cache:
@@ -75,12 +72,10 @@ class SmolLM:
             raise ValueError(f"the cache has room for {cache.capacity} tokens, not for {stop}.")
         x = self.look_up(tokens)
         # A token's place is marked by rotating pairs of numbers, each pair at its own frequency.
-        places = np.arange(start, stop)
-        turns = np.exp(1j * places[:, None, None] * self.frequencies).astype(np.complex64)
-        # A token must not see those that follow it. A single new token has none.
-        future = np.arange(stop) > places[:, None, None] if len(tokens) > 1 else None
-        for block, past in zip(self.blocks, cache.layers[:, :, :stop], strict=True):
-            x = block(x, past, turns, future)
+        angles = np.arange(start, stop)[:, None] * self.frequencies
+        turns = np.exp(1j * angles).astype(np.complex64).view(np.float32)  # cos, sin, cos, ...
+        for block, layer in zip(self.blocks, cache.layers, strict=True):
+            x = block(x, turns, layer, start)
         cache.length = stop
         return self.norm(x)
 
@@ -96,7 +91,7 @@ class Block:
     """One layer of the decoder: five products with weights, and two with the cache."""
 
     def __init__(self, checkpoint: Checkpoint, index: int, format: Format) -> None:
-        sizes, layer = checkpoint.sizes, f"layers.{index}"
+        layer = f"layers.{index}"
         self.qkv = Linear(checkpoint.qkv(index), format)
         self.mix, self.gate, self.up, self.down = (
             Linear(checkpoint.weight(f"{layer}.{name}_proj"), format)
@@ -104,53 +99,34 @@ class Block:
         )
         self.first_norm = Norm(checkpoint, f"{layer}.input_layernorm")
         self.second_norm = Norm(checkpoint, f"{layer}.post_attention_layernorm")
-        self.heads, self.groups = sizes.num_attention_heads, sizes.num_key_value_heads
 
-    def __call__(
-        self, x: Array, past: Array, turns: Turns, future: NDArray[np.bool] | None
-    ) -> Array:
-        attended = self.attend(self.qkv(self.first_norm(x)), past, turns, future)
+    def __call__(self, x: Array, turns: Array, cache: Array, start: int) -> Array:
+        attended = self.attend(self.qkv(self.first_norm(x)), turns, cache, start)
         x = self.mix(attended, residual=x)
         normed = self.second_norm(x)
         wide = self.gate(normed, activation="silu")
         wide *= self.up(normed)
         return self.down(wide, residual=x)
 
-    def attend(
-        self, qkv: Array, past: Array, turns: Turns, future: NDArray[np.bool] | None
-    ) -> Array:
+    def attend(self, qkv: Array, turns: Array, cache: Array, start: int) -> Array:
         """Give each token an average of the values so far, weighted by query times key.
 
-        `past` is this layer's part of the cache. Its last rows are for the new tokens.
+        `cache` is this layer's part of the cache. The new tokens go in from place `start` on.
         """
-        heads, groups, count, size = self.heads, self.groups, len(qkv), past.shape[2]
-        qkv = qkv.reshape(count, -1, size)  # tokens x (queries, keys, values) x size
-        pairs = qkv[:, : heads + groups].view(np.complex64)
-        pairs *= turns
-        past[:, -count:] = qkv[:, heads:].swapaxes(0, 1)
-
-        # The heads of a group share their keys and values, so they are rows of one product.
-        queries = qkv[:, :heads].reshape(count, groups, -1).swapaxes(0, 1).reshape(groups, -1, size)
-        scores = tiers.gemm(queries, past[:groups], trans_b=True, alpha=size**-0.5)
-        if future is not None:
-            np.copyto(scores.reshape(groups, count, -1, past.shape[1]), -np.inf, where=future)
-        attended: Array = tiers.gemm(softmax(scores), past[groups:])
+        count, groups, size = len(qkv), len(cache) // 2, cache.shape[2]
+        queries = split_heads(qkv, turns, cache, start)
+        keys, values = cache[:groups, : start + count], cache[groups:, : start + count]
+        scores = tiers.gemm(queries, keys, trans_b=True, alpha=size**-0.5)
+        softmax(scores, count)
+        attended: Array = tiers.gemm(scores, values)
         return attended.reshape(groups, count, -1).swapaxes(0, 1).reshape(count, -1)
 
 
 class Norm:
-    """Divides each row by the root of its mean square, and multiplies each column by a gain."""
+    """Scales each row to a fixed length, and then each column by a gain."""
 
     def __init__(self, checkpoint: Checkpoint, name: str) -> None:
-        # The mean's division by the width is done here, once.
-        width = checkpoint.sizes.hidden_size
-        self.gain = checkpoint.weight(name)[None] * width**0.5
-        self.epsilon = checkpoint.sizes.rms_norm_eps * width
+        self.gain, self.epsilon = checkpoint.weight(name), checkpoint.sizes.rms_norm_eps
 
     def __call__(self, x: Array) -> Array:
-        y: Array = x * self.gain
-        if len(x) == 1:  # A Python float costs less than an array of one element.
-            y *= (float(np.vdot(x, x)) + self.epsilon) ** -0.5
-        else:
-            y *= (np.vecdot(x, x)[:, None] + self.epsilon) ** -0.5
-        return y
+        return normalize(x, self.gain, self.epsilon)
