@@ -35,8 +35,8 @@ assert list(t.RUNNABLE)[1:] == '$1'.split(), t.RUNNABLE"
 # Both ways to install, on the oldest versions that pyproject.toml admits, outside the checkout.
 installs() {
     cd "$(mktemp -d -p "$scratch")"
-    "$python" -m venv old
-    "$python" -c "import tomllib; toml = tomllib.load(open('$checkout/pyproject.toml', 'rb'))
+    python3 -m venv old
+    old/bin/python -c "import tomllib; toml = tomllib.load(open('$checkout/pyproject.toml', 'rb'))
 print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='\n')" |
         sed 's/>=\(.*\)/==\1.*/' > oldest.txt
     old/bin/python "${pip[@]}" -r oldest.txt build
@@ -50,8 +50,8 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
     old/bin/python -m build --no-isolation --outdir dist clone > build.log 2>&1 ||
         { cat build.log; false; }
     unset CC CXX
-    old/bin/python "${pip[@]}" -c oldest.txt "$(echo dist/*.whl)[test]"
-    CXX=clang++ old/bin/python "$checkout/.ci/installed.py" "$python"
+    old/bin/python "${pip[@]}" -c oldest.txt "$(echo dist/*.whl)[test,lint]"
+    CXX=clang++ old/bin/python "$checkout/.ci/installed.py"
     old/bin/python -m pytest -q tests/shared tests/faults tests/interop/test_{accelerate,matmul}.py \
         -k "not cudasim and not naive"
 
@@ -59,7 +59,7 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
     use_compilers gcc g++ -O0 -Dalways_inline= -w
     old/bin/python "${pip[@]}" --force-reinstall --no-deps "git+file://$checkout"
     unset CC CXX
-    old/bin/python "$checkout/.ci/installed.py" "$python"
+    old/bin/python "$checkout/.ci/installed.py"
 }
 
 # clang with OpenMP, AddressSanitizer and UndefinedBehaviorSanitizer.

@@ -1,4 +1,4 @@
-"""Tries an installed copy as a user would. The argument is a Python that has mypy."""
+"""Tries an installed copy as a user would."""
 
 import json
 import subprocess
@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory() as folder:
     assert "packed" in json.dumps(json.loads(results.read_text())["records"])
     assert list(Path(folder, "out").glob("*.png"))
 
-    mypy = [sys.argv[1], "-m", "mypy", "--python-executable", sys.executable]
+    mypy = [sys.executable, "-m", "mypy"]
     misuse = "import tiers; tiers.gemm([1], [1], threads='two')"
     said = subprocess.run([*mypy, "-c", misuse], cwd=folder, capture_output=True, text=True)
     assert 'Argument "threads"' in said.stdout and "Found 1 error" in said.stdout, said
