@@ -18,6 +18,7 @@ The rest extends it by giving the loops other kernels and other packing function
         orientation.pyx     whether the transposed product is easier
         paths.pyx           the kernel and the packing that suit a shape
         thin.pyx            the paths for few rows; narrow.pyx, few columns; tiny.pyx, stacks
+        streams.pyx         a quicker kernel for one or two rows, which only wait for memory
         narrowing.pyx       a cheaper kernel for wide integers that hold small numbers
         weights.pyx         the paths for weights of 4 or 8 bits
         splits.pyx          cuts the result into tasks, which threads share; long_k.pyx cuts k
@@ -25,6 +26,7 @@ The rest extends it by giving the loops other kernels and other packing function
     runner.pyx              starts the threads
     tasks.pyx               runs the loops on one task, and adds the bias, activation and so on
     direct.pyx              calls the kernel without the loops, where one block covers the product
+    far_stacks.pyx          reads each b ahead of its kernel, in a stack that no cache holds
 
 Below `kernels/`, `isa/` has a file for each instruction set, `formats/` one for each way to pack
 numbers, `paths/` the kernels for unusual shapes, and `epilogue/` what follows the sums.

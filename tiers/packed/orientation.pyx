@@ -54,11 +54,11 @@ cdef bint prefers_transpose(
     if a_in_columns and not out_in_columns:
         return min(m, n) <= SHORT and suits_columns_of_a(product, family)
     if n < m and n <= FEW and not a_in_columns:
-        return suits_dots(product, family)
+        return suits_rows_of_a(product, family)
     return out_in_columns and m > FEW
 
 
-cdef bint suits_dots(const Product* product, const Family* family) noexcept:
+cdef bint suits_rows_of_a(const Product* product, const Family* family) noexcept:
     """Tell whether the rows of a should stream past the few columns of b, as dot products."""
     cdef Py_ssize_t m = product.m, n = product.n, k = product.k
     if is_column_major(&product.matrix[ROLE_B]):
