@@ -1,4 +1,4 @@
-"""Imports point one way, as docs/architecture.md describes."""
+"""Imports point one way, as CONTRIBUTING.md describes."""
 
 import re
 from pathlib import Path

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PAGES = [
     page
-    for folder in ("notebooks", "notebooks/solutions", "docs", "docs/guide", "docs/edition")
+    for folder in (".", "notebooks", "notebooks/solutions", "docs", "docs/guide", "docs/edition")
     for page in sorted((ROOT / folder).glob("*.md"))
 ]
 COLAB = """\

@@ -36,7 +36,7 @@ _best_peaks: dict[str, float] = {}
 
 
 class Machine(NamedTuple):
-    """Where some records were measured. docs/formats.md describes the fields."""
+    """Where some records were measured. docs/api.md describes the fields."""
 
     cpu: str
     cache_bytes: list[int]

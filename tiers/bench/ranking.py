@@ -33,7 +33,7 @@ NOT_TEXT = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One hand-in. docs/formats.md describes the fields."""
+    """One hand-in. docs/api.md describes the fields."""
 
     rank: int | None = None
     name: str

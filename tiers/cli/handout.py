@@ -20,7 +20,7 @@ from tiers.cli.arguments import UsageError, output_folder
 # stay behind because they hold answers to the exercises, and so does the history.
 COPIED = (
     *("Makefile", "MANIFEST.in", "pyproject.toml", "setup.py", "setup.cfg", ".gitignore"),
-    *(".devcontainer/*", "notebooks/README.md", "notebooks/[0-9]*.ipynb"),
+    *("CONTRIBUTING.md", ".devcontainer/*", "notebooks/README.md", "notebooks/[0-9]*.ipynb"),
     *("docs/*.md", "docs/guide/*.md", "docs/results/*", "docs/jupyterlab/*", "tiers/**/*"),
 )
 LEFT_OUT = ("docs/solutions.md", "docs/instructors.md", "docs/index.md", "*.so", "*.pyc")

@@ -1,7 +1,7 @@
 """The two steps for Hopper GPUs, which load through tensor maps and multiply with wgmma.
 
 `tiers/gpu/tensor_map.py` defines boxes, lines, and which operands the copy engine can address.
-These kernels have run only on the simulator. docs/hopper.md compares them with the prototypes that
+These kernels have run only on the simulator. docs/performance.md has the prototypes that
 were timed on an H200.
 """
 

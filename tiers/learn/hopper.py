@@ -7,7 +7,7 @@ from tiers import cuda
 from tiers.cudasim import KernelError, RawKernel, Traffic, count_traffic
 from tiers.learn.gpu import time_on_gpu
 
-# docs/hopper.md has the method. Each figure is a speed in bfloat16, as a share of cuBLAS's.
+# Speeds in bfloat16, as a share of cuBLAS's. docs/performance.md has the method.
 #: At 4096 cubed.
 H200_STEPS = {"tensor": 0.45, "wgmma": 0.55, "pipeline": 1.01}
 #: pipeline.cu with one thing taken away, at 4096 cubed and at 8192 x 3072 x 768.
