@@ -25,6 +25,8 @@ build: .venv/has-package
 bench: build
 	$(BIN)/gemm-tiers bench --out results $(ARGS)
 
+# The tests also run the kernels of CPUs other than this one, which only they need built.
+test: export GEMM_TIERS_EMULATED = 1
 test: build .venv/has-test
 	$(BIN)/python -m pytest $(ARGS)
 

@@ -1,8 +1,10 @@
 """Builds the extensions. The switches are in setup.cfg, and everything else in pyproject.toml."""
 
 import os
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy
@@ -11,8 +13,10 @@ from setuptools import Extension, setup
 from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError, OptionError
+from setuptools.modified import newer_group
 
-KERNELS = Path("tiers/packed/kernels")
+# The C++ files of the kernels, one for each instruction set, and the extension that holds them.
+KERNELS, KERNELS_EXTENSION = Path("tiers/packed/kernels/isa"), "tiers.packed.tables"
 # Only these files may use more than the baseline, and they run only after the CPU is asked.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -22,45 +26,45 @@ X86_FLAGS = {
     "avx512": AVX512,
     "avx512_vnni": [*AVX512, "-mavx512vnni"],
 }
-# The compiler may not fuse a multiply with an add by itself: bits would vary with the CPU.
-FLAGS = ["-g0", "-ffp-contract=off", "-Wno-unused-function"]
+# These let the tests run other CPUs' kernels, and are built only with GEMM_TIERS_EMULATED=1.
+EMULATED = {"emulated"}
+THREADED = {"tiers.core.parallel.threads", "tiers.packed.runner"}
 # Python's own -fwrapv would keep the compiler from simplifying loop indices.
 HOT_FLAGS = ["-O3", "-fno-wrapv", "-falign-loops=64"]
-# A vector may be wider than a register. None leaves its file, so the warning about that is off.
-KERNEL_FLAGS = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi"]
-# Its vectors are wider than any register, which is slow to optimise.
-EMULATED_FLAGS = ["-O1"]
 HOT = {
     # One copy of the inner loop for every variant, so that they differ in loop order alone.
     "tiers.blocked.loops": [*HOT_FLAGS, "-fno-inline"],
+    "tiers.core.operands.rounding": [*HOT_FLAGS, "-fno-trapping-math"],
     "tiers.interop.booleans.product": HOT_FLAGS,
-    "tiers.core.rounding": [*HOT_FLAGS, "-fno-trapping-math"],
     "tiers.learn.smollm.steps": HOT_FLAGS,
     "tiers.packed.loops": HOT_FLAGS,
     "tiers.packed.packing": HOT_FLAGS,
 }
-THREADED = {"tiers.core.threads", "tiers.packed.runner"}
-DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
 
-
-def extension(source: Path) -> Extension:
-    """Describe the extension that one Cython file becomes."""
-    name = ".".join(source.with_suffix("").parts)
-    return Extension(
-        name,
-        [str(source)],
-        include_dirs=[".", numpy.get_include()],
-        define_macros=[
-            ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
-            # NumPy 2.0's default hides the functions that set an allocator.
-            ("NPY_TARGET_VERSION", "NPY_1_23_API_VERSION"),
-        ],
-        extra_compile_args=FLAGS + HOT.get(name, ["-O2"]),
-    )
+# The compiler may not fuse a multiply with an add by itself: bits would vary with the CPU.
+FLAGS = ["-I.", "-g0", "-ffp-contract=off", "-Wno-unused-function"]
+NUMPY_FLAGS = [
+    f"-I{numpy.get_include()}",
+    "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
+    # NumPy 2.0's default hides the functions that set an allocator.
+    "-DNPY_TARGET_VERSION=NPY_1_23_API_VERSION",
+]
+# A vector may be wider than a register. None leaves its file, so the warning about that is off.
+KERNEL_FLAGS = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+# Cython's own support code, for memoryviews above all, is compiled once, into this extension.
+SUPPORT = "tiers._cython_support"
+WITH_EMULATED = os.environ.get("GEMM_TIERS_EMULATED") == "1"
 
 
 class BuildExtensions(build_ext):
-    """Adds the `openmp` and `annotate` switches, and compiles each kernel with its own flags."""
+    """Compiles on every core, each file with its own flags, and only what has changed."""
 
     # Under the class's own name, an editable install would lose what setup.cfg says.
     command_name = "build_ext"
@@ -81,43 +85,78 @@ class BuildExtensions(build_ext):
             usual.ensure_finalized()
             self.build_lib, self.build_temp = usual.build_lib, usual.build_temp
         super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self) -> None:
         openmp = self.openmp_flags()
-        with ThreadPoolExecutor(self.parallel or 1) as pool:
-            # The kernels compile while Cython, which uses one core, translates.
-            kernels = pool.map(self.compile_kernel, sorted(KERNELS.glob("isa/*.cpp")))
-            translated = cythonize(
-                self.extensions,
-                build_dir=self.build_temp,
-                compiler_directives=DIRECTIVES,
-                annotate=str(self.annotate).lower() in ("1", "true", "on", "yes"),
-                force=self.force,
-            )
-        for ext, done in zip(self.extensions, translated, strict=True):
-            ext.sources, ext.depends = done.sources, done.depends
-            if ext.name in THREADED:
-                ext.extra_compile_args += openmp
-                ext.extra_link_args += openmp
-                ext.depends += ["setup.cfg"]
-            if ext.name == "tiers.packed.tables":
-                ext.extra_objects = list(kernels)
-                ext.depends += ext.extra_objects
+        translated = cythonize(
+            # The module of an __init__.pyx has its package's name.
+            [Extension(x.name.removesuffix(".__init__"), x.sources) for x in self.extensions],
+            build_dir=self.build_temp,
+            nthreads=self.parallel,
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=SUPPORT,
+            annotate=str(self.annotate).lower() in ("1", "true", "on", "yes"),
+            force=self.force,
+        )
+        kernels = [x for x in KERNELS.glob("*.cpp") if WITH_EMULATED or x.stem not in EMULATED]
+        with ThreadPoolExecutor(self.parallel) as pool:
+            # The kernels take longest, so they start first.
+            objects = {
+                KERNELS_EXTENSION: [
+                    pool.submit(self.compile, source, self.kernel_flags(source))
+                    for source in sorted(kernels)
+                ]
+            }
+            for ext, done in zip(self.extensions, translated, strict=True):
+                ext.extra_link_args = openmp if ext.name in THREADED else []
+                flags = NUMPY_FLAGS + HOT.get(ext.name, ["-O2"]) + ext.extra_link_args
+                if WITH_EMULATED and ext.name.startswith("tiers.packed."):
+                    flags += ["-DEMULATED_SETS"]
+                (source,) = done.sources
+                objects.setdefault(ext.name, []).append(pool.submit(self.compile, source, flags))
+        # All that is left to setuptools is to link the extensions whose objects are new.
+        for ext in self.extensions:
+            ext.sources = []
+            ext.depends = ext.extra_objects = [job.result() for job in objects[ext.name]]
         super().build_extensions()
+        self.remove_obsolete(self.build_lib)
 
-    def compile_kernel(self, source: Path) -> str:
-        """Compile the file of one instruction set, unless its object is up to date."""
+    def copy_extensions_to_source(self) -> None:
+        super().copy_extensions_to_source()
+        self.remove_obsolete(".")
+
+    def remove_obsolete(self, root: str) -> None:
+        """Remove the extensions whose source has gone, which Python would go on importing."""
+        wanted = {Path(root, self.get_ext_filename(ext.name)) for ext in self.extensions}
+        ending = self.get_ext_filename("name").removeprefix("name")
+        for path in set(Path(root, "tiers").rglob(f"*{ending}")) - wanted:
+            path.unlink()
+
+    def compile(self, source: str | Path, flags: list[str]) -> str:
+        """Return the object of `source`, compiled anew if its flags or its headers changed."""
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
-        inputs = [source, *KERNELS.rglob("*.h"), *Path("tiers/core").glob("*.h")]
-        changed = max(path.stat().st_mtime for path in inputs)
-        if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
-            flags = FLAGS + HOT_FLAGS + KERNEL_FLAGS + EMULATED_FLAGS * (source.stem == "emulated")
-            if self.plat_name.endswith(("x86_64", "amd64")):
-                flags += X86_FLAGS.get(source.stem, [])
-            self.compiler.compile(
-                [str(source)], self.build_temp, include_dirs=["."], extra_postargs=flags
-            )
+        depfile, flag_file = Path(target).with_suffix(".d"), Path(target).with_suffix(".flags")
+        flags = [*FLAGS, *flags, "-MMD", "-MF", str(depfile)]
+        same_flags = flag_file.exists() and flag_file.read_text() == str(flags)
+        if self.force or not same_flags or newer_group(inputs(depfile), target, missing="newer"):
+            flag_file.unlink(missing_ok=True)
+            self.compiler.compile([str(source)], self.build_temp, extra_postargs=flags)
+            flag_file.write_text(str(flags))
         return str(target)
+
+    def kernel_flags(self, source: Path) -> list[str]:
+        """Return the flags for the file of one instruction set."""
+        flags = HOT_FLAGS + KERNEL_FLAGS
+        if source.stem in EMULATED:  # Its vectors are wider than any register: slow to optimise.
+            return [*flags, "-O1"]
+        x86_flags = X86_FLAGS.get(source.stem, [])
+        # On macOS, -arch names the CPUs to compile for. A universal2 Python names two at once.
+        cpus = {cpu for flag, cpu in pairwise(self.compiler.compiler_so) if flag == "-arch"}
+        if len(cpus) > 1:
+            return flags + [word for flag in x86_flags for word in ("-Xarch_x86_64", flag)]
+        cpu = cpus.pop() if cpus else self.plat_name
+        return flags + x86_flags if cpu.endswith(("x86_64", "amd64")) else flags
 
     def openmp_flags(self) -> list[str]:
         """Build a small OpenMP program, to learn whether this compiler can."""
@@ -143,7 +182,15 @@ class BuildExtensions(build_ext):
         return [str(path) for path in Path("tiers").rglob("*.pyx")]
 
 
-setup(
-    ext_modules=[extension(source) for source in sorted(Path("tiers").rglob("*.pyx"))],
-    cmdclass={"build_ext": BuildExtensions},
-)
+def inputs(depfile: Path) -> list[str]:
+    """Return the files that the compiler read. It lists them as a rule for make."""
+    words = re.findall(r"(?:\\ |[^\s\\])+", depfile.read_text().partition(":")[2])
+    return [word.replace("\\ ", " ") for word in words]
+
+
+# Where Cython's worker processes are not forked, they import this file.
+if __name__ == "__main__":
+    sources = sorted(Path("tiers").rglob("*.pyx"))
+    extensions = [Extension(".".join(x.with_suffix("").parts), [str(x)]) for x in sources]
+    extensions.append(Extension(SUPPORT, [f"{SUPPORT.replace('.', '/')}.c"]))
+    setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions})

@@ -29,7 +29,7 @@ compile() { "$python" setup.py --quiet build_ext --inplace --parallel 1 "$@"; }
 # expect_kernels "NAME..." PYTHON...: otherwise a stage could pass by testing the wrong ones.
 expect_kernels() {
     "${@:2}" -c "import tiers.packed.tables as t
-assert list(t.RUNNABLE)[1:] == '$1'.split(), t.RUNNABLE"
+assert [x for x in t.RUNNABLE if 'emulated' not in x] == '$1'.split(), t.RUNNABLE"
 }
 
 # Both ways to install, on the oldest versions that pyproject.toml admits, outside the checkout.

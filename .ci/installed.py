@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import cbook
 
 import tiers
-from tiers.core.threads import OPENMP
+from tiers.core.parallel.threads import OPENMP
 
 package, sources = Path(tiers.__file__).parent, Path(__file__).parents[1] / "tiers"
 assert package.is_relative_to(sys.prefix), package

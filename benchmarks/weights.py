@@ -21,7 +21,7 @@ import onnxruntime
 import tiers
 from tiers.bench.tables import columns
 from tiers.bench.timing import at_most, wait_for_idle_workers
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 BLOCK = 32
 ROWS = (1, 8, 128)

@@ -17,7 +17,7 @@ from nbformat import NotebookNode
 from PIL import Image
 
 import tiers
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.packed.machine import cpu_name
 
 ROOT = run_lessons.NOTEBOOKS.parent

@@ -1,9 +1,11 @@
 """What all tests share: the `tier` argument, seeded randomness, and no use of the user's files."""
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from shared.support import TIERS, takes
+from shared.support import EMULATED, TIERS, takes
 
 settings.register_profile(
     "seeded",
@@ -19,6 +21,13 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "takes(a, b=a, **options): run on the tiers that take such a call"
     )
+    if os.environ.get("GEMM_TIERS_EMULATED") == "1" and not EMULATED:
+        raise pytest.UsageError("GEMM_TIERS_EMULATED is 1, but the build was made without it.")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not EMULATED:
+        terminalreporter.line("The emulated kernels are not built. `make test` tests them too.")
 
 
 def pytest_generate_tests(metafunc):

@@ -34,7 +34,7 @@ BY_NAME = re.compile(r"^\s*from tiers c?import (.+)", re.M)
 
 def sources(part):
     paths = [*ROOT.glob(f"{part}/**/*"), *ROOT.glob(f"{part}.py")]
-    suffixes = {".py", ".pyi", ".pyx", ".pxd", ".h", ".cpp", ".cu", ".cuh"}
+    suffixes = {".py", ".pyi", ".pyx", ".pxd", ".pxi", ".h", ".cpp", ".cu", ".cuh"}
     return [path for path in paths if path.suffix in suffixes]
 
 

@@ -11,15 +11,14 @@ if _find_spec("tiers.core.call") is None:
         "in another folder."
     )
 
-_import_module("tiers.core.openmp")  # first, before anything else loads OpenMP
+_import_module("tiers.core.parallel.openmp")  # first, before anything else loads OpenMP
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl
 
-from tiers.core.block_quantized import BlockQuantized
-from tiers.core.dtypes import infer_dtype
 from tiers.core.errors import UnsupportedError
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.quantized import Quantized, quantize
 from tiers.core.plan import Plan
-from tiers.core.quantized import Quantized, quantize
-from tiers.core.shapes import infer_shape
+from tiers.core.rules import infer_dtype, infer_shape
 from tiers.dispatch import available, explain, gemm
 from tiers.dispatch.registry import NAMES as _TIERS
 from tiers.interop.accelerate import accelerate

@@ -9,7 +9,7 @@ from tiers import bench
 from tiers.bench import hardware, timing, trials
 from tiers.bench.cases import Case
 from tiers.bench.hardware import bandwidth, peak
-from tiers.core.dtypes import DTYPE_NAMES
+from tiers.core.rules import DTYPE_NAMES
 
 
 @pytest.fixture

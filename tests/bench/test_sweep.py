@@ -7,7 +7,7 @@ import pytest
 
 import tiers
 from tiers.bench.sweep import grid, race
-from tiers.core.dtypes import DTYPE_NAMES
+from tiers.core.rules import DTYPE_NAMES
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiers import BlockQuantized
-from tiers.core.block_layout import Parts
+from tiers.core.operands.block_layout import Parts
 
 # The bits of a code, and what a block has beside its scale.
 FORMATS = [(bits, offset) for bits in (4, 8) for offset in (None, "zero_point", "minimum")]

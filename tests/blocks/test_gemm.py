@@ -7,7 +7,7 @@ from shared.support import TIERS, assert_same, bare_name, ones, tiers_of, whole
 import tiers
 from blocks.support import FORMATS, random_blocks
 from tiers import gemm, prepack, quantize
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 ABLE = ["auto", *tiers_of("naive", "blocked", "packed")]
 W = quantize(np.ones((5, 3)), "int4", axis=0)

@@ -7,7 +7,7 @@ from shared.support import assert_same, peak_bytes, whole
 
 from blocks.support import FORMATS, SCALE_FACTORS, already_rounded, random_blocks
 from tiers import BlockQuantized, Quantized, explain, gemm, prepack, quantize
-from tiers.core.block_layout import Parts
+from tiers.core.operands.block_layout import Parts
 from tiers.packed.tables import without_vnni
 
 WITHOUT_VNNI = {f"{x} without VNNI": without_vnni(x) for x in ("avx2", "avx512") if x in TABLES}

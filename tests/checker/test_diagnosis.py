@@ -5,7 +5,7 @@ import pytest
 from shared.support import FLOATS
 
 from checker import kernels
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.testing import check_gemm
 
 ONE = (1, 1, 1)

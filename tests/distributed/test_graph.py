@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tiers
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.distributed import gemm
 
 SQUARE = da.ones((4, 4), chunks=2)

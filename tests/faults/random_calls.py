@@ -9,8 +9,8 @@ import numpy as np
 from blocks.support import FORMATS, already_rounded, random_blocks
 
 import tiers
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
 from tiers.core.problem import ACTIVATIONS
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.cases import random_matrix
 
 MIXED_TYPES = [

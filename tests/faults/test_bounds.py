@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from shared.support import EMULATED
 
 import tiers
 from faults.random_calls import FILLING, RandomCalls, between_guard_pages, on_the_heap
@@ -22,8 +23,7 @@ ALLOCATORS = {
     "guard before": partial(between_guard_pages, at_end=False),
     "guard after": partial(between_guard_pages, at_end=True),
 }
-# The emulated variant has the tiles and buffers of AVX-512, on any CPU.
-TIERS = [*cpu_tiers("blocked", "packed", "blas"), "packed:emulated"]
+TIERS = [*cpu_tiers("blocked", "packed", "blas"), *(f"packed:{name}" for name in EMULATED)]
 
 
 def check(call, expected, tier):
@@ -45,7 +45,7 @@ def check(call, expected, tier):
 
 @pytest.mark.parametrize("memory", ALLOCATORS)
 def test_random_calls_are_right_and_stay_inside_their_operands(memory, monkeypatch):
-    monkeypatch.setattr(tiers.packed, "VARIANTS", (*tiers.packed.VARIANTS, "emulated"))
+    monkeypatch.setattr(tiers.packed, "VARIANTS", (*tiers.packed.VARIANTS, *EMULATED))
     ran = set()
     for number in range(COUNT + COUNT // 4):
         seed = [list(ALLOCATORS).index(memory), number]

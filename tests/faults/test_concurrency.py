@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import tiers
 from faults.support import in_new_process, python
-from tiers.core.threads import OPENMP
+from tiers.core.parallel.threads import OPENMP
 from tiers.testing.cases import random_matrix
 
 LLVM = sorted(Path("/usr/lib").glob("llvm-*/lib/libomp.so.5"))

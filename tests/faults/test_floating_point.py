@@ -3,8 +3,8 @@ import pytest
 
 import tiers
 from faults.support import cpu_tiers, python
-from tiers.core.dtypes import as_dtype
 from tiers.core.problem import ACTIVATIONS
+from tiers.core.rules import as_dtype
 
 # A library linked with -ffast-math flushes subnormals for the whole process as it loads.
 MODE = """

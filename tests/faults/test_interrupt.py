@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from shared.support import EMULATED
 
 import tiers
 from faults.support import cpu_tiers, in_new_process
@@ -90,12 +91,12 @@ def test_a_handler_that_does_not_raise_lets_the_product_finish():
 
 @in_new_process()
 def test_ctrl_c_is_heard_where_a_product_takes_longer_than_its_size_suggests():
-    tiers.packed.VARIANTS += ("emulated",)
+    tiers.packed.VARIANTS += tuple(EMULATED)
     signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     # Strided and byte-swapped, so that no path is quick.
     stack = np.ones((30_000_000, 1, 2), ">i2")[..., :1]
     square = np.ones((780, 780), np.float32)
-    for a, tier in [(stack, "packed"), (square, "packed:emulated")]:
+    for a, tier in [(stack, "packed"), *((square, f"packed:{name}") for name in EMULATED)]:
         out = np.zeros(a.shape, a.dtype)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         with pytest.raises(KeyboardInterrupt):

@@ -6,12 +6,12 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from faults.support import python
-from tiers.core.quota import cpu_quota
-from tiers.core.threads import OPENMP
+from tiers.core.parallel.quota import cpu_quota
+from tiers.core.parallel.threads import OPENMP
 
 linux = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has affinity")
 ONE_CPU = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
-QUOTA_OF_ONE = "tiers.core.threads.cpu_quota = lambda: 1"
+QUOTA_OF_ONE = "tiers.core.parallel.threads.cpu_quota = lambda: 1"
 
 
 def planned_threads(before_import="", after_import="", setting=None):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import tiers
 from faults.support import python
 from tiers.blas import pool
-from tiers.core.threads import OPENMP, default_threads
+from tiers.core.parallel.threads import OPENMP, default_threads
 
 LARGE = np.broadcast_to(np.float32(1), (10**4, 10**4))
 SQUARE = np.ones((100, 100))

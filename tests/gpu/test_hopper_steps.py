@@ -9,7 +9,7 @@ import tiers
 from gpu import double as cupy_double
 from gpu import driver_double
 from tiers import cudasim, explain, gemm
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.cudasim import KernelError, count_traffic
 from tiers.gpu.kernel import source
 from tiers.learn.gpu import aligned

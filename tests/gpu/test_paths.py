@@ -12,7 +12,7 @@ from shared.support import assert_same, narrow, ones, whole, wide
 from gpu import double as cupy_double
 from tiers import explain, gemm
 from tiers.core.activations import activate
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 
 class Case(NamedTuple):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shared.support import DTYPES, assert_same
 
 import tiers
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.interop import contractions
 
 NAMES = [name for name in ("bool", *DTYPES) if name != "bfloat16"]

@@ -14,7 +14,7 @@ from shared.support import DTYPES, assert_same, ones, whole
 import tiers
 from tiers import gemm, layouts
 from tiers.core.arrays import to_array
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 capsule_pointer = POINTER(("PyCapsule_GetPointer", ctypes.pythonapi))

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 from shared.support import DTYPES, assert_same, ones
 
 from tiers import UnsupportedError, matmul
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.testing.cases import random_matrix
 
 NAMES = ("bool", *DTYPES)

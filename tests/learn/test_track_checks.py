@@ -7,7 +7,7 @@ import pytest
 
 from tiers.bench import Grade, Record
 from tiers.cli import main
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.learn.track import STAGES, Track, advice, mistakes, sanitizer
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.outcome import judge

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tiers
-from tiers.core.threads import OPENMP
+from tiers.core.parallel.threads import OPENMP
 
 
 def test_a_large_product_is_shared_between_threads_if_the_build_has_them():

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tiers
 from packed.kernels import TABLES, explain_on, gemm_on, whole_numbers
-from tiers.core.dtypes import DTYPE_NAMES
+from tiers.core.rules import DTYPE_NAMES
 
 
 def matrices(m, n, k, order="CC", dtype="float32", batch=()):

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import tiers
-from tiers.core.dtypes import DTYPE_NAMES
+from tiers.core.rules import DTYPE_NAMES
 from tiers.torch import gemm, operator
 
 ACTIVATIONS = {

@@ -6,10 +6,13 @@ from functools import cache
 import numpy as np
 
 import tiers
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
+from tiers.packed.tables import RUNNABLE
 from tiers.testing.cases import random_matrix
 
 TIERS = [*tiers.available(), "auto"]
+# The variants of packed that only `make test` builds. They have the tiles of other CPUs.
+EMULATED = [name for name in RUNNABLE if name.startswith("emulated")]
 
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 REALS = ("float32", "float64", "float16", "bfloat16")

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as hnp
 
 from shared.support import assert_same, is_slow, ones, shapes, whole, wide
 from tiers import Quantized, gemm, quantize
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.testing.cases import random_matrix
 from tiers.testing.reference import expect
 

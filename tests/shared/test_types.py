@@ -23,7 +23,7 @@ from shared.support import (
     wide,
 )
 from tiers import gemm, infer_dtype
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.testing.cases import random_matrix
 from tiers.testing.reference import expect
 

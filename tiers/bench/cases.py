@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiers.core.dtypes import as_dtype
-from tiers.core.shapes import infer_shape
+from tiers.core.rules import as_dtype, infer_shape
 from tiers.testing.cases import dtype_name as dtype_name
 from tiers.testing.cases import random_matrix
 

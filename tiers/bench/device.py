@@ -10,7 +10,7 @@ from typing import Any
 from tiers.bench.cases import Array, Operands
 from tiers.bench.timing import TICK, Call
 from tiers.core.errors import UnsupportedError
-from tiers.core.shapes import infer_shape
+from tiers.core.rules import infer_shape
 from tiers.gpu import device
 
 

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_info
 from tiers.bench.cases import memory_limit
 from tiers.bench.records import Record
 from tiers.blas import pool
+from tiers.core.parallel.threads import OPENMP, default_threads
 from tiers.core.thread_limits import is_vendor_blas
-from tiers.core.threads import OPENMP, default_threads
 from tiers.packed.machine import cache_sizes, cpu_name, fma_peak
 
 #: The type of the multiply-adds behind each dtype. Integers have no such peak.

@@ -13,7 +13,7 @@ from tiers.bench.records import Record
 from tiers.bench.subjects import Subject, subject
 from tiers.bench.timing import Effort
 from tiers.bench.trials import measure
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 
 MAX_SECONDS = 2.0
 MAX_THREADS = 1024

@@ -12,7 +12,7 @@ from tiers.bench import device, peers
 from tiers.bench.cases import Array, Operands
 from tiers.bench.timing import Call
 from tiers.core.errors import UnsupportedError
-from tiers.core.shapes import infer_shape
+from tiers.core.rules import infer_shape
 from tiers.dispatch import explain, gemm, registry
 from tiers.packed.prepacked import prepack
 from tiers.testing.functions import Function, from_lists

@@ -3,7 +3,7 @@
 from tiers.blas import pool
 from tiers.core import plain, protocol
 from tiers.core.column_major import MAX_SIZE
-from tiers.core.threads import OPENMP, get_limit
+from tiers.core.parallel.threads import OPENMP, get_limit
 
 cimport cython
 from libc.stdint cimport uintptr_t
@@ -18,7 +18,7 @@ from tiers.core.product cimport (
     COMPLEX, DT_COMPLEX64, DT_COMPLEX128, DT_FLOAT32, DT_FLOAT64, ROLE_A, ROLE_B, ROLE_BIAS, ROLE_C,
     ROLE_OUT, Matrix, Product, Scalar, dtype_name, itemsize, kind, needs_double,
 )
-from tiers.core.threads cimport default_threads
+from tiers.core.parallel.threads cimport default_threads
 
 # Below this many multiply-adds the vendor uses no threads, and asking about them takes longer
 # than the product.

@@ -11,7 +11,7 @@ from tiers.blas.planner cimport BlasPlan, Operand
 from tiers.blas.vendor cimport HERK, SYRK, Call, invoke
 from tiers.core.problem cimport Problem
 from tiers.core.product cimport DT_COMPLEX64, DT_FLOAT32, DT_FLOAT64, ROLE_A, ROLE_OUT
-from tiers.core.watch cimport Watch, interrupted, raise_if_interrupted, start_watch
+from tiers.core.parallel.watch cimport Watch, interrupted, raise_if_interrupted, start_watch
 
 cnp.import_array()
 

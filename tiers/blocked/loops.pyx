@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from tiers.core.watch cimport Watch, listen_for_ctrl_c, start_watch
+from tiers.core.parallel.watch cimport Watch, listen_for_ctrl_c, start_watch
 
 ctypedef float complex complex64
 ctypedef double complex complex128

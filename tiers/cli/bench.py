@@ -19,7 +19,7 @@ from tiers.bench.trials import measure
 from tiers.cli import arguments, hand_ins, npy
 from tiers.cli.arguments import UsageError, as_usage_error, items, seconds
 from tiers.cli.plot import write_plots
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import registry
 from tiers.testing.submissions import is_submission, split
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from tiers.bench.cases import Array, Case, dtype_name
 from tiers.cli.arguments import UsageError, as_usage_error
-from tiers.core.dtypes import as_dtype
-from tiers.core.shapes import infer_shape
+from tiers.core.rules import as_dtype, infer_shape
 
 
 def file_case(a_name: str, b_name: str, dtype: str | None = None) -> Case:

@@ -7,7 +7,7 @@ import argparse
 from tiers.bench import tables, tuning
 from tiers.cli.arguments import UsageError, output_folder
 from tiers.cli.bench import progress
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import auto, profile
 from tiers.packed.machine import cpu_name
 

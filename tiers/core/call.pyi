@@ -3,12 +3,12 @@ from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from tiers.core.block_quantized import BlockQuantized
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.prepacked import PrepackedOperand
+from tiers.core.operands.quantized import Quantized
 from tiers.core.plan import Plan
-from tiers.core.prepacked import PrepackedOperand
 from tiers.core.problem import Problem
 from tiers.core.protocol import Tier
-from tiers.core.quantized import Quantized
 
 _Result_co = TypeVar("_Result_co", covariant=True)
 _Operand: TypeAlias = ArrayLike | Quantized | BlockQuantized | PrepackedOperand

@@ -4,12 +4,11 @@ from contextlib import nullcontext
 from copy import copy
 
 from tiers.core import plain
-from tiers.core.quantized import Quantized
+from tiers.core.operands.quantized import Quantized
 
 from tiers.core.plan cimport Plan
-from tiers.core.problem cimport Problem
+from tiers.core.problem cimport Problem, validate
 from tiers.core.product cimport ROLE_OUT, Scalar, itemsize
-from tiers.core.validator cimport validate
 
 
 cdef bint is_empty(Problem problem) noexcept:

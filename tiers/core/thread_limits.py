@@ -10,7 +10,7 @@ from typing import Any
 
 import threadpoolctl
 
-from tiers.core import threads
+from tiers.core.parallel import threads
 
 #: The limit that each thread has set. The lowest holds for the whole process. With one shared
 #: number, two threads whose `with` blocks overlap would each put back what the other had set.

@@ -1,6 +1,6 @@
 """From a tier's name, or from "auto", to a tier and its plan."""
 
-from tiers.core import devices
+from tiers.core.arrays import devices
 from tiers.core.call import make_explain, make_gemm
 from tiers.dispatch.auto import choose
 from tiers.dispatch.registry import available

@@ -10,7 +10,7 @@ from tiers.core.problem cimport Problem
 from tiers.core.product cimport (
     COMPLEX, INTEGER, ROLE_A, ROLE_B, ROLE_BIAS, ROLE_OUT, Matrix, kind, needs_double,
 )
-from tiers.core.threads cimport default_threads
+from tiers.core.parallel.threads cimport default_threads
 from tiers.packed.planner cimport plan_for
 
 cdef object packed = packed_tier  # Cython would look an imported name up in each call.

@@ -1,11 +1,11 @@
-"""CuPy's arrays, as `tiers.core.devices` asks for them. Only `adopt` imports CuPy."""
+"""CuPy's arrays, as `tiers.core.arrays.devices` asks for them. Only `adopt` imports CuPy."""
 
 import sys
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 
 def is_array(x: object) -> bool:

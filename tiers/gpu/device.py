@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.gpu import nvrtc
 from tiers.gpu.plan import Gpu
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import is_device_array, is_self_overlapping, to_array, to_out
-from tiers.core.shapes import read_trans
+from tiers.core.rules import read_trans
 from tiers.dispatch import gemm
 
 

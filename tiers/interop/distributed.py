@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 import tiers
 from tiers.core import plain
 from tiers.core.arrays import to_array
-from tiers.core.problem import Problem
-from tiers.core.validator import problem_of
+from tiers.core.problem import Problem, problem_of
 
 try:
     import dask.array as da

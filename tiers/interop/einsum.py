@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiers.core.arrays import is_self_overlapping, to_array, to_out
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.interop.contractions import Array, Shape, Wish, contract, new_result
 from tiers.interop.tensordot import common_dtype
 

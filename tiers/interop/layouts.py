@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiers import dispatch
 from tiers.core.arrays import is_self_overlapping, to_array, to_out
-from tiers.core.shapes import read_trans
+from tiers.core.rules import read_trans
 
 __all__ = ["from_mk", "gemm", "to_mk"]
 

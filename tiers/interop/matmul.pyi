@@ -3,9 +3,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tiers.core.block_quantized import BlockQuantized
-from tiers.core.prepacked import PrepackedOperand
-from tiers.core.quantized import Quantized
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.prepacked import PrepackedOperand
+from tiers.core.operands.quantized import Quantized
 
 def matmul(
     a: ArrayLike | Quantized | BlockQuantized | PrepackedOperand,

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import to_array, to_out
-from tiers.core.dtypes import infer_dtype
+from tiers.core.rules import infer_dtype
 from tiers.interop.contractions import contract
 from tiers.interop.matmul import matmul
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiers.core.arrays import is_self_overlapping, to_array, to_out
-from tiers.core.dtypes import as_dtype, infer_dtype
-from tiers.core.operators import MatmulOperators
-from tiers.core.shapes import infer_shape
+from tiers.core.operands.operators import MatmulOperators
+from tiers.core.rules import as_dtype, infer_dtype, infer_shape
 from tiers.dispatch import gemm
 from tiers.interop.labels import aligned
 

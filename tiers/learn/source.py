@@ -7,7 +7,7 @@ from pathlib import Path
 from tiers.learn.markdown import Markdown, listing
 
 PACKAGE = Path(__file__).parents[1]
-INDENTED = {".py": "python", ".pyx": "cython", ".pxd": "cython"}
+INDENTED = {".py": "python", ".pyx": "cython", ".pxd": "cython", ".pxi": "cython"}
 BRACED = {".h": "cpp", ".cpp": "cpp", ".cu": "cuda", ".cuh": "cuda"}
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiers.core.block_quantized import BlockQuantized
-from tiers.core.quantized import Quantized
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.quantized import Quantized
 from tiers.packed.prepacked import Prepacked
 
 

@@ -1,4 +1,4 @@
-from tiers.core.watch cimport Watch
+from tiers.core.parallel.watch cimport Watch
 from tiers.packed.planner cimport PackedPlan
 from tiers.packed.splits cimport Task
 

@@ -5,7 +5,7 @@ kernel is called directly, on one item of the batch after another. The sums are 
 """
 
 from tiers.core.product cimport ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product
-from tiers.core.watch cimport interrupted
+from tiers.core.parallel.watch cimport interrupted
 from tiers.packed.batches cimport select
 from tiers.packed.blocking cimport ceil_div
 from tiers.packed.far_stacks cimport touch

@@ -7,7 +7,7 @@ from tiers.packed.runner import run
 from tiers.packed.tables import RUNNABLE
 
 from tiers.core.problem cimport Problem
-from tiers.core.validator cimport validate
+from tiers.core.problem cimport validate
 from tiers.packed.batches cimport read_batch
 from tiers.packed.blocking cimport blocks_for, depth_for_l1
 from tiers.packed.loops cimport Blocks

@@ -1,6 +1,6 @@
 """The packed tier's plan: a family of kernels, a path, a split between threads, and buffers."""
 
-from tiers.core.threads import OPENMP
+from tiers.core.parallel.threads import OPENMP
 
 cimport cython
 from cpython.mem cimport PyMem_Free
@@ -10,7 +10,7 @@ from tiers.core.problem cimport Problem
 from tiers.core.product cimport (
     COMPLEX, DT_FLOAT32, INTEGER, ROLE_A, ROLE_B, ROLE_B_ZERO, ROLE_OUT, Matrix, itemsize, kind,
 )
-from tiers.core.threads cimport default_threads
+from tiers.core.parallel.threads cimport default_threads
 from tiers.packed.batches cimport fold, read_batch
 from tiers.packed.blocking cimport (
     BUFFER_LIMIT, blocks_for, ceil_div, depth_for_l1, even_step, round_down,
@@ -66,7 +66,7 @@ cpdef PackedPlan plan_for(Problem problem, variant):
     cdef bint fixed_order = problem.reproducible and kind(problem.sum_type) != INTEGER
     # It also needs multiply-adds that round once, even if only the epilogue is in floats.
     if problem.reproducible and kind(problem.epilogue_type) != INTEGER and not chosen.fused:
-        chosen = find("emulated")
+        chosen = find(None) if find(None).fused else find("emulated")
     plan.table = &chosen.table
     # The paths of tiny.pyx have their own order of summation, and compute no triangles.
     cdef bint may_be_tiny = not (fixed_order or takes_triangle(problem, product, fixed_order))

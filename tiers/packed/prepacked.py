@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiers.core.arrays import is_device_array, to_array
-from tiers.core.block_layout import aligned_zeros
-from tiers.core.block_quantized import BlockQuantized
-from tiers.core.dtypes import infer_dtype
-from tiers.core.pickles import check_pickle_version
-from tiers.core.prepacked import PrepackedOperand
-from tiers.core.quantized import Quantization, Quantized
-from tiers.core.quantized_rules import check_blocks, check_operand
-from tiers.core.shapes import read_trans
+from tiers.core.operands.block_layout import aligned_zeros
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.prepacked import PrepackedOperand
+from tiers.core.operands.quantized import Quantization, Quantized
+from tiers.core.problem import check_blocks, check_operand
+from tiers.core.rules import infer_dtype, read_trans
 from tiers.packed.planner import block_sizes
 
 if TYPE_CHECKING:

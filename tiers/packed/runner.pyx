@@ -10,7 +10,9 @@ from posix.unistd cimport usleep
 
 from tiers.core.problem cimport Problem
 from tiers.core.product cimport ROLE_OUT
-from tiers.core.watch cimport Watch, interrupted, raise_if_interrupted, seconds_now, start_watch
+from tiers.core.parallel.watch cimport (
+    Watch, interrupted, raise_if_interrupted, seconds_now, start_watch,
+)
 from tiers.packed.long_k cimport add_parts
 from tiers.packed.paths cimport SCALARS
 from tiers.packed.planner cimport MAX_THREADS, PackedPlan

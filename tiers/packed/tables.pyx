@@ -2,13 +2,13 @@
 
 cimport cython
 
-from tiers.core.dtypes cimport accumulator_type, as_dtype, code_of
+from tiers.core.rules cimport accumulator_type, as_dtype, code_of
 from tiers.core.product cimport itemsize
 
 
 cdef extern from "tiers/packed/kernels/isa/cpu.h":
     void fill_portable(Table* table)
-    void fill_emulated(Table* table)
+    bint try_emulated(Table* table)
     bint try_avx2(Table* table, bint vnni)
     bint try_avx512(Table* table, bint vnni)
     bint try_neon(Table* table)
@@ -48,10 +48,10 @@ cdef class Variant:
 cdef Variant portable = Variant("portable", fused=False), emulated = Variant("emulated")
 cdef Variant avx2 = Variant("avx2"), avx512 = Variant("avx512"), neon = Variant("neon")
 fill_portable(&portable.table)
-fill_emulated(&emulated.table)
 
 # Slowest first. "emulated" is no step of the ladder: see kernels/isa/emulated.cpp.
-RUNNABLE = {"emulated": emulated, "portable": portable}
+RUNNABLE = {"emulated": emulated} if try_emulated(&emulated.table) else {}
+RUNNABLE["portable"] = portable
 if try_avx2(&avx2.table, True):
     RUNNABLE["avx2"] = avx2
 if try_avx512(&avx512.table, True):

@@ -9,7 +9,7 @@ from libc.setjmp cimport jmp_buf
 from tiers.core.product cimport (
     ROLE_A, ROLE_A_ZERO, ROLE_B, ROLE_B_ZERO, ROLE_OUT, BlockFormat, Matrix, Product,
 )
-from tiers.core.watch cimport interrupted
+from tiers.core.parallel.watch cimport interrupted
 from tiers.packed.batches cimport select
 from tiers.packed.blocking cimport ceil_div
 from tiers.packed.direct cimport run_direct

@@ -1,5 +1,5 @@
 from tiers.core.product cimport Product
-from tiers.core.watch cimport Watch
+from tiers.core.parallel.watch cimport Watch
 from tiers.packed.batches cimport Batch
 from tiers.packed.splits cimport Task
 from tiers.packed.tables cimport BatchFn, Family, FinishFn, Table

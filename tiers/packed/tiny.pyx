@@ -15,7 +15,7 @@ from tiers.core.product cimport (
     COMPLEX, DT_COMPLEX128, INTEGER, ROLE_A, ROLE_A_ZERO, ROLE_B, ROLE_B_ZERO, ROLE_BIAS, ROLE_C,
     ROLE_OUT, Axis, Matrix, itemsize, kind,
 )
-from tiers.core.watch cimport interrupted
+from tiers.core.parallel.watch cimport interrupted
 from tiers.packed.batches cimport select, transpose, unfold
 from tiers.packed.paths cimport is_native
 from tiers.packed.tables cimport (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.frames import LAYOUTS
 from tiers.testing.reference import finfo
 

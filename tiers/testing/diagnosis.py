@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.testing.reference import verify
 from tiers.testing.shrinking import AXES
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
 from tiers.core.errors import UnsupportedError
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.dispatch import explain, gemm
 from tiers.testing.cases import ONE_TERM_SLACK, Case, Reach, Types, one_term_operands, random_matrix
 from tiers.testing.frames import Frame, to_host

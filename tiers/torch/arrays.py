@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 
 BFLOAT16 = as_dtype("bfloat16")
 

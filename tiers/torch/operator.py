@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 import tiers
-from tiers.core.dtypes import DTYPE_NAMES
-from tiers.core.shapes import read_trans
+from tiers.core.rules import DTYPE_NAMES, read_trans
 from tiers.gpu import device as gpu
 from tiers.torch import gradients
 from tiers.torch.arrays import name_of

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import tiers
-from tiers.core.pickles import check_pickle_version
+from tiers.core.operands.pickles import check_pickle_version
 from tiers.packed.columns import take_columns
 from tiers.torch.arrays import to_array, to_tensor
 

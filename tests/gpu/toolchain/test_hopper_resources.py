@@ -8,8 +8,8 @@ from pathlib import Path
 import cupy
 import pytest
 
-from tiers.core.dtypes import as_dtype
 from tiers.core.problem import ACTIVATIONS
+from tiers.core.rules import as_dtype
 from tiers.cuda import hopper
 from tiers.gpu import nvrtc
 from tiers.gpu.job import Job, Stack

@@ -11,7 +11,7 @@ import cupy
 import pytest
 
 from tiers import cublas
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.cuda import ladder
 from tiers.gpu import nvrtc
 from tiers.gpu.job import Job, Stack

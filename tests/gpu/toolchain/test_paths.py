@@ -5,7 +5,7 @@ import re
 import cupy
 import pytest
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 from tiers.cuda import paths
 from tiers.gpu import nvrtc
 from tiers.gpu.job import Job, Stack

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiers.core.dtypes import DTYPE_NAMES, as_dtype
+from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.cases import random_matrix
 
 Array = NDArray[Any]

@@ -16,7 +16,7 @@ from cpython.object cimport PyTypeObject
 from libc.stdint cimport int64_t
 
 from tiers.core.arrays cimport overlaps_itself
-from tiers.core.dtypes cimport code_of
+from tiers.core.rules cimport code_of
 from tiers.core.product cimport DT_BOOL, ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product
 from tiers.interop.accelerate.rule cimport (
     BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, TAKEN, TOO_SMALL, Verdict, is_too_small, judge,

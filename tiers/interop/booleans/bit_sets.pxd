@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from tiers.core.product cimport address
-from tiers.core.watch cimport Watch, interrupted
+from tiers.core.parallel.watch cimport Watch, interrupted
 from tiers.interop.booleans.items cimport Item, Walk
 from tiers.interop.booleans.words cimport eight_bits, lowest_bit, unpack
 

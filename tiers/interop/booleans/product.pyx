@@ -7,11 +7,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
-from tiers.core.problem cimport Problem
+from tiers.core.problem cimport Problem, validate
 from tiers.core.product cimport ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product
-from tiers.core.shapes cimport MAX_RANK
-from tiers.core.validator cimport validate
-from tiers.core.watch cimport Watch, raise_if_interrupted, start_watch
+from tiers.core.rules cimport MAX_RANK
+from tiers.core.parallel.watch cimport Watch, raise_if_interrupted, start_watch
 from tiers.interop.booleans.bit_sets cimport BitSets, price_of, unite_all, words_for
 from tiers.interop.booleans.items cimport Item, Walk, transposed
 from tiers.interop.booleans.search cimport search

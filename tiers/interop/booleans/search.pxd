@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy
 
-from tiers.core.shapes cimport MAX_RANK
-from tiers.core.watch cimport Watch, interrupted
+from tiers.core.rules cimport MAX_RANK
+from tiers.core.parallel.watch cimport Watch, interrupted
 from tiers.interop.booleans.items cimport Item, Walk
 from tiers.interop.booleans.lines cimport LONGEST_LINE, search_line
 

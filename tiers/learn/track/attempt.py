@@ -12,7 +12,7 @@ from tiers.bench import Grade, Record
 from tiers.bench.cases import Case
 from tiers.bench.isolated import Submission
 from tiers.bench.timing import Effort
-from tiers.core.threads import default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.learn import assembly
 from tiers.learn.track.sanitizer import Run, Sanitized
 from tiers.learn.track.stages import Stage

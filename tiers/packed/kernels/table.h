@@ -3,7 +3,7 @@
 #pragma once
 #include <stdlib.h>
 
-#include "tiers/core/product.h"
+#include "tiers/core/product/product.h"
 
 /* A kernel computes c = a @ b, or c += a @ b if `accumulate`, and touches nothing outside these
    three small matrices. Their rows are `stride` apart, and those of b and c are contiguous. For

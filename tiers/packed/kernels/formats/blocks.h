@@ -1,5 +1,5 @@
 // Block-quantized weights: unsigned codes of 4 or 8 bits, with a scale for each block along k.
-// core/block_layout.py describes the records in which they lie. A vector of their 32-bit words has
+// block_layout.py describes the records in which they lie. A vector of their 32-bit words has
 // one column of b in each lane, so the scales are vectors too, and no lanes are ever added up.
 #pragma once
 #include "packers.h"

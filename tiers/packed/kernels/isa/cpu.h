@@ -42,6 +42,12 @@ static inline int try_avx512(Table *table, int vnni) {
 #define try_avx512(table, vnni) 0
 #endif
 
+#ifdef EMULATED_SETS
+#define try_emulated(table) (fill_emulated(table), 1)
+#else
+#define try_emulated(table) 0
+#endif
+
 #ifdef __aarch64__
 #define try_neon(table) (fill_neon(table), 1)
 #else

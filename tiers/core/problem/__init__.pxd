@@ -1,5 +1,5 @@
 from tiers.core.product cimport Axis, Product
-from tiers.core.shapes cimport Axes, Shape
+from tiers.core.rules cimport Axes, Shape
 
 
 cdef class Problem:
@@ -24,3 +24,10 @@ cdef class Problem:
     cdef void place_fresh_result(self, int dtype) noexcept
     cdef object allocate_result(self)
     cdef object view(self, int role, Py_ssize_t rows, Py_ssize_t cols)
+
+
+cdef Problem validate(
+    object a, object b, object c, object alpha, object beta, object trans_a, object trans_b,
+    object bias, object activation, object out, object out_dtype, object compute,
+    object reproducible, object threads,
+)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tiers.core import devices, foreign
+from tiers.core.arrays import devices, foreign
 
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 
-from tiers.core.shapes cimport MAX_RANK
+from tiers.core.rules cimport MAX_RANK
 
 cnp.import_array()
 

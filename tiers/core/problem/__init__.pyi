@@ -1,8 +1,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tiers.core.block_quantized import BlockQuantized
+from tiers.core.operands.block_quantized import BlockQuantized
 
 ACTIVATIONS: tuple[str | None, ...]
 
@@ -42,3 +43,9 @@ class Problem:
     symmetric: bool
     hermitian: bool
     max_threads: int
+
+def problem_of(a: object, b: object, c: object = None, **options: object) -> Problem: ...
+def check_operand(
+    dtype: np.dtype[Any], scale: NDArray[Any], zero_point: NDArray[Any], k_axis: int, name: str
+) -> int: ...
+def check_blocks(x: BlockQuantized, side: str, transposed: bool, name: str) -> int: ...

@@ -1,16 +1,18 @@
-"""The rules for a product with `Quantized` or `BlockQuantized` operands, for the validator."""
+# The rules for a product with `Quantized` or `BlockQuantized` operands, for the validator.
 
 import numpy as np
 
 cimport numpy as cnp
 
-from tiers.core.dtypes cimport NOT_GIVEN, dtype_of
 from tiers.core.product cimport DT_BFLOAT16, DT_FLOAT16, DT_FLOAT32, DT_INT32, DT_UINT32
-
-cnp.import_array()
+from tiers.core.rules cimport NOT_GIVEN, dtype_of
 
 # The longest sum of products of 8-bit differences that is sure to fit in an int32.
 cdef Py_ssize_t MAX_EXACT_DEPTH = 2**31 // 255**2
+
+
+cdef struct Types:
+    int result, sums
 
 
 cpdef int check_operand(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tiers.core.operators import MatmulOperators
+from tiers.core.operands.operators import MatmulOperators
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tiers.core.block_quantized import BlockQuantized
-    from tiers.core.quantized import Quantization
+    from tiers.core.operands.block_quantized import BlockQuantized
+    from tiers.core.operands.quantized import Quantization
 
 
 class PrepackedOperand(MatmulOperators):

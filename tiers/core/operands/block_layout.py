@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

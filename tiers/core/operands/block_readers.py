@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiers.core.arrays import to_array
-from tiers.core.block_layout import Parts, check_block, split_bytes
+from tiers.core.operands.block_layout import Parts, check_block, split_bytes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

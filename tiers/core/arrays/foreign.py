@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tiers.core import devices, dlpack
+from tiers.core.arrays import devices, dlpack
 
 # np.asarray would drop the mask, wrap the matrix in an object, or compute the whole graph.
 REMEDIES = {

@@ -1,4 +1,4 @@
-"""The rules on types: which dtypes we take, what they give, and what they are summed in."""
+# The rules on types: which dtypes we take, what they give, and what they are summed in.
 
 import numpy as np
 

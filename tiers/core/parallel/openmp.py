@@ -15,7 +15,7 @@ _ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
 if _ours:
     os.environ["GOMP_SPINCOUNT"] = SPINS
 try:
-    import_module("tiers.core.threads")
+    import_module("tiers.core.parallel.threads")
 finally:
     if _ours:
         del os.environ["GOMP_SPINCOUNT"]

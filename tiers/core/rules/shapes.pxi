@@ -1,4 +1,4 @@
-"""The rules on shapes. `gemm` and `infer_shape` both call `match`."""
+# The rules on shapes. `gemm` and `infer_shape` both call `match`.
 
 from operator import index
 

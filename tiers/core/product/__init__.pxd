@@ -1,10 +1,7 @@
 from libc.stdint cimport uint64_t
 
 
-cdef extern from "tiers/core/codes.h":
-    pass  # Named here, so that a change to it rebuilds every module that uses it.
-
-cdef extern from "tiers/core/product.h" nogil:
+cdef extern from "tiers/core/product/product.h" nogil:
     enum:
         DT_BOOL, DT_INT8, DT_UINT8, DT_INT16, DT_UINT16, DT_INT32, DT_UINT32, DT_INT64, DT_UINT64
         DT_FLOAT16, DT_BFLOAT16, DT_FLOAT32, DT_FLOAT64, DT_COMPLEX64, DT_COMPLEX128, DT_COUNT

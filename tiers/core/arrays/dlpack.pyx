@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 import numpy as np
 
-from tiers.core.dtypes import as_dtype
+from tiers.core.rules import as_dtype
 
 
 # These two structs are laid out as version 1 of the protocol says.

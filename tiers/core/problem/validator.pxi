@@ -1,37 +1,27 @@
-"""The one validator: `gemm`'s arguments in, a `Problem` or an error out."""
+# The one validator: `gemm`'s arguments in, a `Problem` or an error out.
 
 import numpy as np
 
 from tiers.core.arrays import to_out
-from tiers.core.block_layout import SLIVER
-from tiers.core.block_quantized import BlockQuantized
-from tiers.core.operators import MatmulOperators
-from tiers.core.prepacked import PrepackedOperand
-from tiers.core.problem import ACTIVATIONS
-from tiers.core.quantized import Quantized
-from tiers.core.quantized_rules import product_scale
+from tiers.core.operands.block_layout import SLIVER
+from tiers.core.operands.block_quantized import BlockQuantized
+from tiers.core.operands.operators import MatmulOperators
+from tiers.core.operands.prepacked import PrepackedOperand
+from tiers.core.operands.quantized import Quantized
 
 cimport cython
 cimport numpy as cnp
 
 from tiers.core.arrays cimport as_array, layout_of, may_overlap, overlaps_itself
-from tiers.core.dtypes cimport (
-    NOT_GIVEN, accumulator_type, as_dtype, check_kind, code_of, dtype_of, read_scalar, result_type,
-)
-from tiers.core.problem cimport Problem
 from tiers.core.product cimport (
     COMPLEX, DT_FLOAT16, DT_FLOAT32, INTEGER, MINIMUM, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO,
     ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO, ROLE_BIAS, ROLE_C, ROLE_COUNT, ROLE_OUT, ZERO_POINT,
     BlockFormat, Matrix, Scalar, kind, takes_integers,
 )
-from tiers.core.quantized_rules cimport (
-    Types, block_product_type, check_blocks, check_operand, product_types,
+from tiers.core.rules cimport (
+    CONJUGATE_TRANSPOSE, NOT_GIVEN, Axes, Shape, Sizes, accumulator_type, as_dtype, check_kind,
+    code_of, dtype_of, from_tuple, match, read_scalar, read_trans, result_type,
 )
-from tiers.core.shapes cimport (
-    CONJUGATE_TRANSPOSE, Axes, Shape, Sizes, from_tuple, match, read_trans,
-)
-
-cnp.import_array()
 
 cdef dict COMPUTE_OPERANDS = {"float16": DT_FLOAT16, "tf32": DT_FLOAT32}
 

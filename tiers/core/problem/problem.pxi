@@ -1,8 +1,8 @@
-"""`Problem`: one validated call, with transposes, vectors and broadcasting turned into strides."""
+# `Problem`: one validated call, with transposes, vectors and broadcasting turned into strides.
 
 import sys
 
-from tiers.core import devices
+from tiers.core.arrays import devices
 
 cimport cython
 cimport numpy as cnp
@@ -10,12 +10,11 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 
 from tiers.core.arrays cimport layout_of, strided_view
-from tiers.core.dtypes cimport code_of, dtype_of
 from tiers.core.product cimport (
     ACT_COUNT, INTEGER, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO, ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO,
     ROLE_BIAS, ROLE_C, ROLE_OUT, Axis, Matrix, Scalar, activation_name, itemsize, kind,
 )
-from tiers.core.shapes cimport Axes, as_tuple
+from tiers.core.rules cimport Axes, as_tuple, code_of, dtype_of
 
 cnp.import_array()
 

@@ -2,10 +2,10 @@
 
 import os
 
-from tiers.core.quota import cpu_quota
+from tiers.core.parallel.quota import cpu_quota
 
 
-cdef extern from "tiers/core/threads.h":
+cdef extern from "tiers/core/parallel/threads.h":
     const bint HAS_OPENMP
     int limit "gemm_tiers_thread_limit"
     int openmp_threads()

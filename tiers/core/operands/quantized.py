@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 import numpy as np
 
 from tiers.core.arrays import to_array
-from tiers.core.block_quantized import BlockQuantized, quantize_blocks
-from tiers.core.dtypes import as_dtype
-from tiers.core.operators import MatmulOperators
-from tiers.core.pickles import check_pickle_version
-from tiers.core.rounding import NOT_FINITE, round_rows
+from tiers.core.operands.block_quantized import BlockQuantized, quantize_blocks
+from tiers.core.operands.operators import MatmulOperators
+from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.rounding import NOT_FINITE, round_rows
+from tiers.core.rules import as_dtype
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,3 +10,11 @@ def as_dtype(spec: DTypeLike) -> np.dtype[Any]: ...
 def infer_dtype(
     a_dtype: DTypeLike, b_dtype: DTypeLike, out_dtype: DTypeLike | None = None
 ) -> np.dtype[Any]: ...
+def read_trans(flag: bool | str, name: str) -> int: ...
+def infer_shape(
+    a_shape: Sequence[int],
+    b_shape: Sequence[int],
+    *,
+    trans_a: bool | str = False,
+    trans_b: bool | str = False,
+) -> tuple[int, ...]: ...

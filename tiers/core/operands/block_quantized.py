@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tiers.core.block_layout import (
+from tiers.core.operands.block_layout import (
     SLIVER,
     Format,
     Parts,
@@ -18,10 +18,10 @@ from tiers.core.block_layout import (
     to_records,
     values_of,
 )
-from tiers.core.block_readers import read_gguf, read_onnx
-from tiers.core.operators import MatmulOperators
-from tiers.core.pickles import check_pickle_version
-from tiers.core.rounding import round_blocks
+from tiers.core.operands.block_readers import read_gguf, read_onnx
+from tiers.core.operands.operators import MatmulOperators
+from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.rounding import round_blocks
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

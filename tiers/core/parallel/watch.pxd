@@ -1,4 +1,4 @@
-cdef extern from "tiers/core/watch.h" nogil:
+cdef extern from "tiers/core/parallel/watch.h" nogil:
     ctypedef struct Watch:
         pass
 

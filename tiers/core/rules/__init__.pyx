@@ -1,0 +1,4 @@
+"""Which dtypes and shapes can be multiplied, and what they give."""
+
+include "dtypes.pxi"
+include "shapes.pxi"

@@ -1,3 +1,0 @@
-from tiers.core.problem import Problem
-
-def problem_of(a: object, b: object, c: object = None, **options: object) -> Problem: ...
