@@ -7,8 +7,6 @@ time of a token that is spent outside the products with weights, and "products" 
 
 import argparse
 import tempfile
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from decoding_peers import OnnxDecoder, llama_cpp_seconds, onnx_graph, write_ggu
 from perplexity import made_by_gguf
 
 from tiers.bench.hardware import bandwidth
-from tiers.bench.timing import at_most, wait_for_idle_workers
+from tiers.bench.timing import Call, Effort, Entrant, at_most, take_turns
 from tiers.learn import smollm
 from tiers.learn.smollm import FORMATS, SmolLM, read_singly, seconds_between_products
 
@@ -26,18 +24,14 @@ from tiers.learn.smollm import FORMATS, SmolLM, read_singly, seconds_between_pro
 LEVELS = {1: ("int4", 1e-4), 4: ("int4, compute=int8", 0.1)}
 
 
-def clock(work: Callable[[], object]) -> Callable[[], float]:
-    """Return a function that times `work`."""
-    return partial(timeit.timeit, work, number=1)
+class Reported(Call):
+    """A function that times itself, and returns the seconds."""
 
+    def first(self) -> tuple[None, float]:
+        return None, self.function()
 
-def best_seconds(clocks: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Return the least time that each clock shows."""
-    times: dict[str, list[float]] = {name: [] for name in clocks}
-    for name in list(clocks) * rounds:
-        wait_for_idle_workers()
-        times[name].append(clocks[name]())
-    return {name: min(each) for name, each in times.items()}
+    def time(self, count: int) -> float:
+        return sum(self.function() for _ in range(count))
 
 
 def main() -> None:
@@ -66,22 +60,25 @@ def main() -> None:
         file = Path(folder, "model.gguf")
         write_gguf(checkpoint, file)
         for threads in args.threads:
-            clocks = {}
+            calls = {}
             for name, model in models.items():
-                clocks[name] = clock(partial(read_singly, model, tokens))
-                clocks[f"{name}: rest"] = partial(seconds_between_products, model, tokens)
+                calls[name] = Call(partial(read_singly, model, tokens))
+                calls[f"{name}: rest"] = Reported(partial(seconds_between_products, model, tokens))
             for level, (_, error) in LEVELS.items():
                 peer = OnnxDecoder(graph, checkpoint, count, level, threads)
                 distance = np.linalg.norm(peer.decode(vectors[:8]) - expected)
                 if not distance < error * np.linalg.norm(expected):
                     raise AssertionError(f"onnxruntime's logits differ from ours at level {level}")
-                clocks[f"onnxruntime, level {level}"] = clock(partial(peer.decode, vectors))
+                calls[f"onnxruntime, level {level}"] = Call(partial(peer.decode, vectors))
             if program := args.llama_bench:
-                clocks["llama.cpp"] = partial(llama_cpp_seconds, program, file, count, threads)
-            with at_most(threads):
-                best = best_seconds(clocks, args.rounds)
+                calls["llama.cpp"] = Reported(
+                    partial(llama_cpp_seconds, program, file, count, threads)
+                )
+            entrants = {name: Entrant(call, threads) for name, call in calls.items()}
+            with at_most(threads):  # The first call is one of the rounds.
+                take_turns([*entrants.values()], Effort(args.rounds - 1, least_rounds=args.rounds))
             print(f"\n{threads} thread(s), which read {bandwidth(threads):.1f} GB/s from memory")
-            report({name: seconds / count for name, seconds in best.items()}, models)
+            report({name: x.seconds / count for name, x in entrants.items()}, models)
 
 
 def report(seconds: dict[str, float], models: dict[str, SmolLM]) -> None:

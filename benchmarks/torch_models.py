@@ -5,13 +5,14 @@ distance from torch's float32 output, as a share of that output's length.
 """
 
 import argparse
-import time
 from copy import deepcopy
+from functools import partial
 
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import tiers.torch
+from tiers.bench.timing import Effort, race
 
 # Each model's class, and its inputs as (sentences, tokens in each).
 MODELS = {
@@ -19,18 +20,6 @@ MODELS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": (AutoModelForCausalLM, [(1, 1), (1, 8), (1, 32)]),
 }
 TEXT = "A matrix product keeps a small tile of sums in registers while the operands stream by. "
-
-
-def best_seconds(models: list[torch.nn.Module], tokens: torch.Tensor, rounds: int) -> list[float]:
-    """Return each model's best time. A turn lasts a tenth of a second, or one pass."""
-    times: list[list[float]] = [[] for _ in models]
-    for _ in range(rounds):
-        for model, own in zip(models, times, strict=True):
-            end = time.perf_counter() + 0.1
-            while (start := time.perf_counter()) < end:
-                model(tokens)
-                own.append(time.perf_counter() - start)
-    return [min(own) for own in times]
 
 
 def compare(name: str, args: argparse.Namespace) -> None:
@@ -47,7 +36,8 @@ def compare(name: str, args: argparse.Namespace) -> None:
     print(f"\n{name}\n  tokens   torch ms  ours ms  ratio  torch's error  our error")
     for tokens, expected in zip(inputs, exact, strict=True):
         errors = [(model(tokens)[0] - expected).norm() / expected.norm() for model in models]
-        theirs, ours = best_seconds(models, tokens, args.rounds)
+        effort = Effort(args.rounds, block_seconds=0.1, least_rounds=args.rounds)
+        theirs, ours = race([partial(model, tokens) for model in models], effort)
         print(
             f"  {' x '.join(map(str, tokens.shape)):7}{1e3 * theirs:10.2f}{1e3 * ours:9.2f}"
             f"{theirs / ours:7.2f}{errors[0]:15.1e}{errors[1]:11.1e}",

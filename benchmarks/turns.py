@@ -1,16 +1,15 @@
-"""Timing two ways to compute one result, in turns. The scripts beside this file share it."""
+"""Two ways to compute one result are compared, then timed. Scripts beside this file share it."""
 
 import argparse
-import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from tiers.bench.timing import Call, Effort, at_most, time_block, wait_for_idle_workers
+from tiers.bench.timing import Call, Context, Effort, Entrant, at_most, take_turns
 
-EFFORT = Effort(rounds=3, block_seconds=0.04)
+EFFORT = Effort(rounds=3, least_rounds=3, block_seconds=0.04)
 
 
 def thread_counts(description: str) -> list[int]:
@@ -21,26 +20,14 @@ def thread_counts(description: str) -> list[int]:
 
 
 def race(
-    theirs: Callable[[], Any],
-    ours: Callable[[], Any],
-    threads: int,
-    block: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    theirs: Callable[[], Any], ours: Callable[[], Any], threads: int, context: Context = nullcontext
 ) -> list[float]:
-    """Return the best seconds of each, once their results agree. Ours runs inside `block()`."""
-    entrants, results, best = [(Call(theirs), nullcontext), (Call(ours), block)], [], [math.inf] * 2
+    """Return the best seconds of each, once their results agree. Ours runs inside `context()`."""
+    entrants = [Entrant(Call(theirs), threads), Entrant(Call(ours), threads, context)]
     with at_most(threads):
-        for turn in range(1 + EFFORT.rounds):
-            for i, (call, context) in enumerate(entrants):
-                if threads > 1:
-                    wait_for_idle_workers()
-                with context():
-                    if turn == 0:
-                        result, best[i] = call.first()
-                        results.append(result)
-                    else:
-                        best[i] = min(best[i], time_block(call, best[i], EFFORT))
-    _assert_agree(*results)
-    return best
+        _assert_agree(*(entrant.start(EFFORT) for entrant in entrants))
+        take_turns(entrants, EFFORT)
+    return [entrant.seconds for entrant in entrants]
 
 
 def _assert_agree(expected: Any, found: Any) -> None:

@@ -10,8 +10,8 @@ is the peer's time over ours. It needs the `peers` extra.
 import argparse
 import copy
 import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,8 @@ import onnx
 import onnxruntime
 
 import tiers
+from tiers.bench import timing
 from tiers.bench.tables import columns
-from tiers.bench.timing import at_most, wait_for_idle_workers
 from tiers.core.rules import as_dtype
 
 BLOCK = 32
@@ -28,7 +28,7 @@ ROWS = (1, 8, 128)
 # MatMulNBits's accuracy_level, and the `compute` that permits the same.
 LEVELS = {1: None, 4: "int8"}
 # Takes a, and returns its product with each layer.
-Entrant = Callable[[Any], list[Any]]
+Way = Callable[[Any], list[Any]]
 
 
 class Options(NamedTuple):
@@ -41,13 +41,13 @@ def layers_of(w: Any, options: Options) -> list[Any]:
     return [copy.deepcopy(w) for _ in range(options.megabytes * 2**20 // w.nbytes + 1)]
 
 
-def ours(layers: list[Any], options: Options, compute: Any = None) -> Entrant:
+def ours(layers: list[Any], options: Options, compute: Any = None) -> Way:
     return lambda a: [
         tiers.gemm(a, w, compute=compute, out_dtype="f4", tier=options.tier) for w in layers
     ]
 
 
-def matmul_n_bits(arrays: list[Any], k: int, count: int, level: int, threads: int) -> Entrant:
+def matmul_n_bits(arrays: list[Any], k: int, count: int, level: int, threads: int) -> Way:
     """One graph holds all the layers, so that the cost of calling it counts for nothing."""
     make = onnx.helper
     sizes = {"K": k, "N": len(arrays[0]), "block_size": BLOCK, "accuracy_level": level}
@@ -70,18 +70,17 @@ def matmul_n_bits(arrays: list[Any], k: int, count: int, level: int, threads: in
     return lambda a: session.run(None, {"a": a})
 
 
-def race(entrants: list[Entrant], a: Any, tolerance: float, options: Options) -> list[float]:
+def race(ways: list[Way], a: Any, tolerance: float, threads: int, options: Options) -> list[float]:
     """Return the seconds of one product for each. All must agree with the first."""
-    best, expected = [np.inf] * len(entrants), entrants[0](a)[0]
-    for _ in range(options.rounds):
-        for i, entrant in enumerate(entrants):
-            wait_for_idle_workers()
-            for _ in range(3 if len(a) < max(ROWS) else 1):  # The first wakes the threads.
-                start = time.perf_counter()
-                results = entrant(a)
-                best[i] = min(best[i], (time.perf_counter() - start) / len(results))
-            assert np.linalg.norm(results[0] - expected) <= tolerance * np.linalg.norm(expected)
-    return best
+    effort = timing.Effort(options.rounds, longest_block_seconds=0.1, least_rounds=options.rounds)
+    with timing.at_most(threads):
+        results = [way(a) for way in ways]
+        for first, *_ in results:
+            assert np.linalg.norm(first - results[0][0]) <= tolerance * np.linalg.norm(
+                results[0][0]
+            )
+        times = timing.race([partial(way, a) for way in ways], effort, threads)
+    return [seconds / len(layers) for seconds, layers in zip(times, results, strict=True)]
 
 
 def against_numpy(w: Any, counts: list[int], options: Options) -> None:
@@ -102,8 +101,7 @@ def against_numpy(w: Any, counts: list[int], options: Options) -> None:
     for layers in (layers_of(w, options), layers_of(np.asfortranarray(w), options)):
         entrants.insert(0, lambda a, layers=layers: [a @ x for x in layers])
     for threads in counts:
-        with at_most(threads):
-            by_columns, by_rows, *times = race(entrants, activations(1, len(w)), 0.12, options)
+        by_columns, by_rows, *times = race(entrants, activations(1, len(w)), 0.12, threads, options)
         peer = min(by_columns, by_rows)
         rows[0].append(f"threads={threads} ({w.nbytes / peer / 1e9:.0f} GB/s)")
         for row, seconds in zip(rows[1:], times, strict=True):
@@ -124,8 +122,7 @@ def against_onnxruntime(k: int, n: int, counts: list[int], options: Options) -> 
                 matmul_n_bits(arrays, k, len(layers), level, threads),
                 ours(layers, options, compute),
             ]
-            with at_most(threads):
-                times = [race(pair, activations(m, k), 0.02, options) for m in ROWS]
+            times = [race(pair, activations(m, k), 0.02, threads, options) for m in ROWS]
             ratios = [theirs / own for theirs, own in times]
             figures = [f"{x:.2f}" for x in (*ratios, statistics.geometric_mean(ratios))]
             rows.append([f"accuracy_level={level}, threads={threads}", *figures])
@@ -138,8 +135,7 @@ def against_float32(w: Any, counts: list[int], options: Options) -> None:
     entrants += [ours(int4, options, compute) for compute in LEVELS.values()]
     rows = [["128 rows, against our prepacked float32", "int4", 'compute="int8"']]
     for threads in counts:
-        with at_most(threads):
-            peer, *times = race(entrants, activations(128, len(w)), 0.12, options)
+        peer, *times = race(entrants, activations(128, len(w)), 0.12, threads, options)
         rate = f"{2 * 128 * w.size / peer / 1e9:.0f} GFLOP/s"
         rows.append([f"threads={threads} ({rate})", *(f"{peer / x:.2f}" for x in times)])
     print(columns(rows), end="\n\n")

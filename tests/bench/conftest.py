@@ -1,8 +1,8 @@
 import pytest
 
-from tiers.bench import Record, hardware, isolated, suite, trials
-from tiers.bench.timing import Effort
+from tiers.bench import Record, hardware, suite, timing, trials
 from tiers.cli import main
+from tiers.grading import timing as hand_in_timing
 
 
 @pytest.fixture(autouse=True)
@@ -10,11 +10,11 @@ def hurry(monkeypatch, tmp_path):
     """No test reads a speed off the clock, so none need wait for a good one."""
     monkeypatch.setattr(hardware, "peak", lambda dtype: {"float32": 100.0, "float64": 50.0}[dtype])
     monkeypatch.setattr(hardware, "bandwidth", lambda threads=1: 10.0 * threads)
-    for module in (trials, isolated):
+    for module in (timing, trials, hand_in_timing):
         monkeypatch.setattr(module, "wait_for_idle_workers", lambda: None)
-    time_block = trials.time_block
-    brief = Effort(block_seconds=0, run_seconds=0)
-    monkeypatch.setattr(trials, "time_block", lambda call, x, _: time_block(call, x, brief))
+    time_block = timing.time_block
+    brief = timing.Effort(block_seconds=0, run_seconds=0)
+    monkeypatch.setattr(timing, "time_block", lambda call, x, _: time_block(call, x, brief))
     monkeypatch.chdir(tmp_path)
 
 

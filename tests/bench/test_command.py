@@ -105,7 +105,7 @@ def test_a_containers_memory_limit_counts(monkeypatch):
         cases.Case.of(1000, 1000, 1000).check_fits()
 
 
-@pytest.mark.parametrize("moment", ["tiers.bench.trials.time_block", "os.fsync"])
+@pytest.mark.parametrize("moment", ["tiers.bench.timing.time_block", "os.fsync"])
 def test_an_interrupted_run_leaves_the_last_result_whole(command, monkeypatch, no_plots, moment):
     def interrupt(*args):
         raise KeyboardInterrupt

@@ -2,15 +2,20 @@
 
 import csv
 import json
+import sys
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from checker.hand_ins import CUDA, PYTHON, C
 
 from tiers import bench
-from tiers.bench import grading, ranking
 from tiers.bench.cases import Case
-from tiers.bench.ranking import Row
+from tiers.bench.timing import Effort
+from tiers.grading import ranking, timing
+from tiers.grading.ranking import Row
+from tiers.testing import HandIn, Verdict
 
 
 def write(files):
@@ -92,9 +97,9 @@ def test_a_hand_in_that_is_too_slow_is_timed_on_a_small_size(monkeypatch, record
 
     write({"a.c": C})
     monkeypatch.setattr(ranking, "time_beside_blas", time)
-    monkeypatch.setattr(grading.HandIn, "check", lambda *_, **__: grading.Verdict("passed", ""))
+    monkeypatch.setattr(HandIn, "check", lambda *_, **__: Verdict("passed", ""))
     row = ranking.assess(
-        "a", "a.c", grading.HandIn("class/a.c"), [Case.of(600, 600, 600)], 1, multiple_of=6
+        "a", "a.c", HandIn("class/a.c"), [Case.of(600, 600, 600)], 1, multiple_of=6
     )
     assert (row.timed_on, row.gflops) == ("66x66x66", pytest.approx(0.01))
     assert row.note.startswith("skipped at 600x600x600")
@@ -204,3 +209,21 @@ def test_bench_takes_c_and_a_function_that_writes(command, no_plots):
 def test_bench_refuses_a_mistake_before_it_times_anything(refusal, words, cause):
     write({"b.py": PYTHON})
     assert cause in refusal("bench", *words)
+
+
+@pytest.mark.parametrize(("cores", "threads", "charged"), [(4, 1, 4), (4, 2, 2), (2.1, 2, 1)])
+def test_a_hand_in_gains_nothing_from_threads_beyond_the_limit(
+    monkeypatch, cores, threads, charged
+):
+    ticks = count()
+    clock = SimpleNamespace(perf_counter=lambda: next(ticks) // 2)
+    clock.process_time = lambda: cores * clock.perf_counter()
+    monkeypatch.setattr(timing, "time", clock)
+    monkeypatch.setattr("tiers.bench.timing.time_block", lambda *_: 0.125)
+    monkeypatch.setattr(timing, "run_isolated", lambda job, *args, **limits: job(*args))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    write({"a.py": PYTHON})
+    (record,) = timing.Timer(HandIn("class/a.py:gemm")).measure(
+        Case.of(4, 4, 4), [threads], Effort()
+    )
+    assert record.seconds == 0.125 * charged

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from tiers import bench
-from tiers.bench import hardware, results, style, tables
+from tiers.bench import figures, hardware, results, style, tables
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_a_rate_above_the_peak_is_no_share_of_it():
     assert re.findall(r"(\d+%|\*)", table) == ["1%", "*", "*", "75%", "97%", "*"]
     assert "above the measured peak" in table
     for kind in ("sizes", "roofline"):
-        figure = bench.figures.draw(records, kind, machine)
+        figure = figures.draw(records, kind, machine)
         assert not any(re.search("^measured peak|^peak,", text) for text in texts(figure))
         heights = [list(line.get_ydata()) for line in figure.axes[0].lines]
         assert all(y.count(machine.roof("float32", 1)) < 2 for y in heights)

@@ -6,9 +6,10 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from tiers import bench
-from tiers.bench import hardware, timing, trials
+from tiers.bench import hardware, timing
 from tiers.bench.cases import Case
 from tiers.bench.hardware import bandwidth, peak
+from tiers.bench.timing import time_block, wait_for_idle_workers
 from tiers.core.rules import DTYPE_NAMES
 
 
@@ -75,7 +76,7 @@ def test_short_calls_are_timed_in_runs(clock):
 
     call = Counted(lambda: setattr(clock, "now", clock.now + 2**-20))
     effort = timing.Effort(block_seconds=2**-10, run_seconds=2**-12)
-    assert timing.time_block(call, 1.0, effort) == 2**-20
+    assert time_block(call, 1.0, effort) == 2**-20
     assert counts == [1, 256, 256, 256, 256]
 
 
@@ -186,7 +187,7 @@ def test_threads_bind_every_library_and_are_given_back():
 
 def test_subjects_take_turns_and_threads_come_to_rest_between_them(monkeypatch):
     events = []
-    monkeypatch.setattr(trials, "wait_for_idle_workers", lambda: events.append("."))
+    monkeypatch.setattr(timing, "wait_for_idle_workers", lambda: events.append("."))
     subjects = {x: lambda a, b, x=x: events.append(x) or a @ b for x in "AB"}
     bench.run(subjects, [2], threads=2)
     assert "".join(events) == ".AAA.BBBB.AA.BB.A"
@@ -197,7 +198,7 @@ def test_waiting_ends_when_the_other_threads_stop(monkeypatch):
     naps = []
     fake = SimpleNamespace(process_time=lambda: next(cpu_time), sleep=naps.append)
     monkeypatch.setattr(timing, "time", fake)
-    timing.wait_for_idle_workers()
+    wait_for_idle_workers()
     assert len(naps) == 3
 
 

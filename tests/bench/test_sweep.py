@@ -1,18 +1,14 @@
 """``gemm-tiers sweep``: what it covers, and that it times no wrong result."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
 
 import tiers
+from tiers.bench import timing
 from tiers.bench.sweep import grid, race
 from tiers.core.rules import DTYPE_NAMES
-
-
-@pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(race, "RUN_SECONDS", 1e-9)
 
 
 def test_it_covers_every_dtype_kind_and_layout():
@@ -20,6 +16,32 @@ def test_it_covers_every_dtype_kind_and_layout():
     assert {x.dtypes for x in points} >= {*DTYPE_NAMES, "bool", "uint8@float32"}
     assert {x.kind for x in points} == set(grid.KIND_NAMES)
     assert {x.layout for x in points} == set(grid.LAYOUTS)
+
+
+@pytest.mark.parametrize("shapes", [((100_000,), (100_000, 5)), ((3000, 12, 12), (3000, 12, 1))])
+def test_narrow_products_are_tried_in_every_dtype(shapes):
+    assert {x.dtypes for x in grid.select() if x.shapes == shapes} == set(grid.DTYPES)
+
+
+def test_random_shapes_have_integers_and_booleans_too(command, monkeypatch):
+    seen = set()
+    monkeypatch.setattr(race, "run", lambda points, *_: seen.update(x.dtypes for x in points) or [])
+    command("sweep", "--random", 300)
+    assert seen == set(grid.DTYPES)
+
+
+@pytest.mark.parametrize(("seconds", "turns"), [(0.25, 1), (0.75, 3), (2.0, 6)])
+def test_a_clear_win_gets_one_round_and_a_loss_twice_the_rounds(monkeypatch, seconds, turns):
+    def time_block(call, *_):
+        timed.append(ours := call.function.func is tiers.matmul)
+        return seconds if ours else 1.0
+
+    timed = []
+    monkeypatch.setattr(timing, "time_block", time_block)
+    monkeypatch.setattr(timing.Call, "first", lambda call: (call.function(), 9.0))
+    point = grid.Point("given", grid.sizes(2, 2, 2), "int8")
+    (outcome,) = race.run([point], tiers.matmul, nullcontext, threads=1, rounds=3)
+    assert (outcome.ratio, timed.count(True), timed.count(False)) == (1 / seconds, turns, turns)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +79,7 @@ def test_random_shapes_follow_their_seed_and_options(command):
     assert {point.kind for point in points} == {"single", "stacked"}
     status, text, _ = command("sweep", "--random", 3, "--seed", 4, "--rounds", 1)
     assert status == 0
-    assert all(point.name in text for point in grid.at_random(3, seed=4))
+    assert all(point.name in text for point in grid.at_random(3, grid.DTYPES, seed=4))
 
 
 def test_the_ratio_is_above_1_where_we_are_faster():
@@ -92,7 +114,7 @@ def test_with_accelerate_only_our_turns_are_inside_the_block(command, monkeypatc
     monkeypatch.setattr(tiers, "accelerate", accelerate)
     monkeypatch.setattr(np, "matmul", lambda a, b: seen.append(bool(inside)) or matmul(a, b))
     status = command("sweep", "--sizes", 5, "--dtype", "int8", "--layouts", "c", "--accelerate")[0]
-    assert (status, seen[:3]) == (0, [True, False, True])
+    assert (status, seen[:4]) == (0, [True, False, False, True])
 
 
 def test_calls_that_a_tier_does_not_take_are_left_out(command):
@@ -104,9 +126,9 @@ def test_calls_that_a_tier_does_not_take_are_left_out(command):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["huge"], "no 'huge'"),
+        (["huge"], "unknown kind 'huge'"),
         (["--dtype", "int8@float8"], "no dtype 'float8'"),
-        (["--layouts", "z"], "no 'z'"),
+        (["--layouts", "z"], "unknown layout 'z'"),
         (["tiny", "--sizes", 3], "one or the other"),
         (["mask", "--dtype", "int8"], "no call of that kind"),
         (["tiny", "--tier", "fast"], "unknown tier"),

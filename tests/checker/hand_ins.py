@@ -1,6 +1,8 @@
 """Hand-ins in each language, as students write them."""
 
 import json
+import os
+import shlex
 
 C = """\
 #include <stdlib.h>
@@ -42,6 +44,16 @@ def gemm(a, b):
         c += (a[:, p : p + 512, None] * b[p : p + 512]).sum(axis=1)
     return c
 """
+
+
+def compiler_without_openmp(folder):
+    """Return a value for $CC that refuses -fopenmp and has no omp.h, as Apple's clang does."""
+    (folder / "omp.h").write_text('#error "omp.h" file not found')
+    (script := folder / "cc.sh").write_text(
+        'case " $* " in *" -fopenmp "*) echo "error: unsupported option" >&2; exit 1;; esac\n'
+        f'exec {os.environ.get("CC") or "cc"} -isystem {shlex.quote(str(folder))} "$@"\n'
+    )
+    return shlex.join(["sh", str(script)])
 
 
 def notebook(*cells):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from checker.hand_ins import CYTHON, PYTHON, C, notebook
-from tiers.testing import HandIn, folders, libraries
+from tiers.grading import folders, libraries
+from tiers.testing import HandIn
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from gpu import double
 
-from checker.hand_ins import CUDA, CYTHON, C, notebook
+from checker.hand_ins import CUDA, CYTHON, C, compiler_without_openmp, notebook
 from tiers import bench
+from tiers.grading.isolation import HandInError
 from tiers.testing import HandIn, check_gemm, compiler
-from tiers.testing.languages.source import FILL_LOCALS
-from tiers.testing.submissions import SubmissionError
+from tiers.testing.compiler import FILL_LOCALS
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_sums_from_malloc_are_uninitialised_too(tmp_path):
     ids=lambda x: x[:12],
 )
 def test_a_file_that_does_not_load_says_why(load, name, text, words):
-    with pytest.raises(SubmissionError) as caught:
+    with pytest.raises(HandInError) as caught:
         load(name, text)
     assert words in str(caught.value)
 
@@ -137,3 +137,77 @@ def test_a_notebook_runs_only_what_its_function_needs(load):
 def test_a_notebook_may_write_its_function_to_a_file(load, cell):
     two = np.full((1, 1), 2, np.float32)
     assert load("a.ipynb", notebook(cell, "!cc my.c"))(two, two) == 4
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *(f"import numpy as np\n{line}" for line in ("! echo hello", "len?", "?len", "np.dot??")),
+        *(f"import numpy as np\n{line}" for line in ("!!ls", "x, y = !ls", "!ls \\\n  -l")),
+        "import numpy as np\nif np:\n    %  who",
+        ">>> import numpy as np",
+        "    import numpy as np",
+        "\n%%capture out\n! echo hello\nimport numpy as np",
+        "%time import numpy as np",
+    ],
+)
+def test_a_cell_is_read_as_ipython_reads_it(load, cell):
+    function = load(
+        "a.ipynb", notebook(cell, "def gemm(a, b):\n    !touch ran\n    return np.dot(a, b)")
+    )
+    assert function(2, 3) == 6
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "sizes.append(8)",
+        "for size in (8,):\n    sizes.extend([size])",
+        "def fill():\n    sizes.append(8)\nfill()",
+        "def fill(these):\n    these.append(8)\nfill(sizes)",
+        "def fill():\n    global sizes\n    sizes = [8]\ndef set_up():\n    fill()\nset_up()",
+        "import sys\nsys.path.append('more')\nimport more_sizes\nsizes = more_sizes.SIZES",
+    ],
+)
+def test_a_call_that_changes_what_the_function_needs_is_run(load, cell):
+    Path("more").mkdir()
+    Path("more/more_sizes.py").write_text("SIZES = [8]")
+    others = [
+        "def gemm(a, b):\n    return np.array(sizes * len([a]))",
+        "def try_out():\n    sizes.append(16)\n    gemm(1, 1)\ntry_out()",
+        "np.save('ran', sizes)\nprint(len(sizes), file=open('ran.npy', 'w'))",
+    ]
+    function = load("a.ipynb", notebook("import numpy as np\nsizes = []", cell, *others))
+    assert function(1, 1).tolist() == [8]
+    assert not Path("ran.npy").exists()
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "#ifdef _OPENMP\n#include <omp.h>\n#endif",
+        "// To do: try omp here.",
+        "void unused(void) {\n#pragma omp parallel\n{} }",
+    ],
+)
+def test_c_that_can_do_without_openmp_needs_none(load, monkeypatch, tmp_path, start):
+    monkeypatch.setenv("CC", compiler_without_openmp(tmp_path))
+    two = np.full((1, 1), 2, np.float32)
+    assert load("a.c", f"{start}\n{C}")(two, two) == 4
+
+
+@pytest.mark.parametrize(
+    "start", ["#include <omp.h>", "int omp_no_such(void); int (*f)(void) = omp_no_such;"]
+)
+def test_c_that_needs_openmp_is_told_what_is_missing(load, monkeypatch, tmp_path, start):
+    monkeypatch.setenv("CC", compiler_without_openmp(tmp_path))
+    with pytest.raises(HandInError, match="This compiler lacks OpenMP"):
+        load("a.c", f"{start}\n{C}")
+
+
+def test_a_header_gets_openmp_wherever_the_compiler_has_it(load):
+    Path("threads.h").write_text("#ifdef _OPENMP\n#define START 1\n#else\n#define START 0\n#endif")
+    function = load("a.c", '#include "threads.h"\n' + C.replace("sum = 0", "sum = START"))
+    zero = np.zeros((1, 1), np.float32)
+    assert function(zero, zero) == (compiler.refusal(["-fopenmp"]) is None)

@@ -1,10 +1,13 @@
+import timeit
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tiers.learn import best_time, best_times, compile_c, exercise, gflops, operands, table, timing
-from tiers.learn.compiler import CompileError
+from tiers.bench import timing
+from tiers.learn import best_time, best_times, compile_c, exercise, gflops, operands, table
+from tiers.testing.compiler import CompileError
 
 
 def test_an_exercise_says_how_it_went(capsys):
@@ -27,12 +30,15 @@ def test_a_bug_in_an_answer_keeps_its_traceback():
 
 def test_the_stopwatch_reports_the_fastest_call(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(timing, "perf_counter", lambda: now[0])
+    clock = SimpleNamespace(perf_counter=lambda: now[0])
+    monkeypatch.setattr(timing, "time", clock)
+    timer = partial(timeit.Timer, timer=clock.perf_counter)
+    monkeypatch.setattr(timing, "timeit", SimpleNamespace(Timer=timer))
 
     def call(*args, durations):
         now[0] += next(durations)
 
-    assert best_time(call, durations=iter([0.25, 0.0625, 0.125])) == 0.0625
+    assert best_time(call, durations=iter([0.25, 0.0625, 0.25])) == 0.0625
     slow_at_first = partial(call, durations=iter([1.0, 0.5, 2.0]))
     assert best_times({"x": slow_at_first}) == {"x": 0.5}
     assert gflops(call, *operands(2, 3, 5), durations=iter([1.0])) == 2 * 2 * 3 * 5 / 1e9

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 import tiers
 from tiers.learn import assembly, curves, lab
-from tiers.learn.compiler import CompileError
 from tiers.learn.lab import experiments
+from tiers.testing.compiler import CompileError
 
 SIGNATURE = "long depth, const float* a, long lda, const float* b, long ldb, float* c, long ldc"
 C = f"""void kernel({SIGNATURE}) {{

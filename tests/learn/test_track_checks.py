@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from checker.hand_ins import compiler_without_openmp
 
 from tiers.bench import Grade, Record
 from tiers.cli import main
@@ -76,6 +77,15 @@ def test_an_error_in_the_code_is_shown_with_its_line(planted, capsys):
 def test_a_missing_compiler_is_named(planted, monkeypatch):
     monkeypatch.setenv("CC", "no-such-cc")
     assert "there is no compiler no-such-cc" in judge(planted(1), timed=False).text
+
+
+def test_only_the_last_stage_needs_openmp(planted, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", compiler_without_openmp(tmp_path))
+    monkeypatch.setattr(Attempt, "faulty_run", None)
+    assert planted(3, ("void gemm", "// Later: omp.\nvoid gemm")).sizes["NR"] == 32
+    assert "This compiler lacks OpenMP" in judge(planted(8), timed=False).text
+    monkeypatch.setattr(Attempt, "threads", 2)
+    assert "This compiler lacks OpenMP" in advice._threads(planted(8), graded(10))
 
 
 def slow(*values):

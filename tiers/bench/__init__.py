@@ -1,14 +1,28 @@
 """Verify, time and plot a tier, another library or anyone's function.
 
 Read `ladder.run` first, then `trials` for the life of one measurement and `timing` for the clock.
-`probes` keeps wrong results from being timed. `grading` and `ranking` are for hand-ins.
-`suite` holds the cases of ``gemm-tiers bench --suite``, and `tuning` those of ``gemm-tiers tune``.
+`probes` keeps wrong results from being timed. `suite`, `sweep` and `tuning` hold the cases of
+``gemm-tiers bench --suite``, ``gemm-tiers sweep`` and ``gemm-tiers tune``.
 """
 
-from tiers.bench.figures import plot
-from tiers.bench.grading import Grade, grade
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tiers.bench.ladder import run
 from tiers.bench.records import Record
 from tiers.bench.tables import table
 
+if TYPE_CHECKING:
+    from tiers.bench.figures import plot
+    from tiers.grading.grade import Grade, grade
+
 __all__ = ["Grade", "Record", "grade", "plot", "run", "table"]
+
+# matplotlib is slow to import, and tiers.grading is built on this package.
+_ON_FIRST_USE = {"plot": "bench.figures", "grade": "grading.grade", "Grade": "grading.grade"}
+
+
+def __getattr__(name: str) -> object:
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(f"tiers.{_ON_FIRST_USE[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

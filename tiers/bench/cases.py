@@ -1,20 +1,18 @@
 """What is multiplied. A `Case` describes a product, and makes its `Operands` when they are due."""
 
-from __future__ import annotations
-
 import math
-import os
 import resource
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from tiers.core.rules import as_dtype, infer_shape
-from tiers.testing.cases import dtype_name as dtype_name
 from tiers.testing.cases import random_matrix
 
 Array = NDArray[Any]
@@ -34,7 +32,7 @@ class Operands(NamedTuple):
         """How many multiply-adds the product takes."""
         return math.prod(infer_shape(self.a.shape, self.b.shape)) * int(self.a.shape[-1])
 
-    def corner(self, side: int, multiple_of: int = 1) -> Operands:
+    def corner(self, side: int, multiple_of: int = 1) -> Self:
         """Return a smaller product of the same kind, with no axis much longer than `side`."""
 
         def cut(x: Array) -> Array:
@@ -61,7 +59,7 @@ class Case:
     given: tuple[Array, Array] | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, m: int, n: int, k: int, batch: Shape = (), **details: Any) -> Case:
+    def of(cls, m: int, n: int, k: int, batch: Shape = (), **details: Any) -> Self:
         """Describe a product by its sizes."""
         return cls((*batch, m, k), (*batch, k, n), **details)
 
@@ -109,17 +107,22 @@ class Case:
         return Operands(a, b, as_dtype(self.out_dtype or dtype), bias)
 
 
-LAYOUTS = {
+#: Each returns its matrix with other strides. The last two change its values too.
+LAYOUTS: dict[str, Callable[[Array], Array]] = {
     "N": lambda x: x,
-    "T": lambda x: x.mT.copy().mT,
+    "T": lambda x: x.mT.copy().mT if x.ndim > 1 else x,
+    "F": np.asfortranarray,
     "z.real": lambda x: (x + 0j).real,
     "x[::2, ::2]": lambda x: x.repeat(2, -1).repeat(2, -2)[..., ::2, ::2],
+    "x[..., ::2]": lambda x: x.repeat(2, -1)[..., ::2],
+    "flipped": np.flip,
+    "x[:1]": lambda x: np.broadcast_to(x[:1], x.shape),
 }
 
 
 def memory_limit() -> int:
     """Return the bytes that this process may use: the machine's, its container's or its own."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [int(psutil.virtual_memory().total)]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))

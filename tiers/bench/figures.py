@@ -1,22 +1,16 @@
 """`plot`: which records each plot takes, and how its panels are laid out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from tiers.bench import hardware
+from tiers.bench import hardware, panels, style
 from tiers.bench.hardware import Machine
 from tiers.bench.records import Record, baseline_for, check_baseline, fastest, grouped
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from tiers.bench.style import Picture
 
 #: What each kind of plot needs.
 KINDS = {
@@ -80,15 +74,20 @@ def plot(
     if not records:
         raise ValueError("there are no records to plot.")
     machine = hardware.describe(r.threads for r in records if kind == "roofline")
-    figure: Figure | None
+    if not (grid := _grid(records, kind, machine, baseline)):
+        raise ValueError(f"the {kind} plot needs {needs(kind, baseline)}, which the records lack.")
     if ax is None:
-        figure = draw(records, kind, machine, baseline)
-    else:
-        figure = _draw_on(list(np.ravel(np.array(ax, object))), records, kind, machine, baseline)
-    if figure is None:
-        raise ValueError(
-            f"the {kind} plot needs {needs(kind, baseline)}, which these records lack."
-        )
+        return _picture(grid, machine)
+    axes, parts = list(np.ravel(np.array(ax, object))), list(chain(*grid))
+    if kind == "overview" and len(axes) == len(grid):
+        parts = [row[0] for row in grid]
+    elif kind == "scaling":  # It has a panel for each of the last few cases.
+        parts = parts[-len(axes) :]
+    if len(axes) != len(parts):
+        dtypes = ", ".join(dict.fromkeys(part[0].dtype for _, part in parts))
+        raise ValueError(f"the {kind} plot of {dtypes} needs {len(parts)} axes, not {len(axes)}.")
+    _fill(axes, parts, machine)
+    figure: Figure = axes[0].figure.figure
     return figure
 
 
@@ -99,14 +98,13 @@ def needs(kind: str, baseline: str | None) -> str:
 
 def draw(
     records: Sequence[Record], kind: str, machine: Machine, baseline: str | None = None
-) -> Picture | None:
+) -> style.Picture | None:
     """Return a plot of records from `machine`, or None if they have nothing to show in it."""
-    from matplotlib import rc_context  # It is slow to import, and timing does without it.
+    grid = _grid(records, kind, machine, baseline)
+    return _picture(grid, machine) if grid else None
 
-    from tiers.bench import style
 
-    if not (grid := _grid(records, kind, machine, baseline)):
-        return None
+def _picture(grid: Grid, machine: Machine) -> style.Picture:
     with rc_context(style.SETTINGS):
         picture = style.Picture(_inches(grid), layout="constrained")
         # Each panel has a subfigure, so that one's legend takes no room from its neighbour.
@@ -117,46 +115,21 @@ def draw(
     return picture
 
 
-def _draw_on(
-    axes: Sequence[Axes],
-    records: Sequence[Record],
-    kind: str,
-    machine: Machine,
-    baseline: str | None,
-) -> Figure | None:
-    """Draw on the caller's axes, and return their figure."""
-    if not (grid := _grid(records, kind, machine, baseline)):
-        return None
-    parts = list(chain(*grid))
-    if kind == "overview" and len(axes) == len(grid):
-        parts = [row[0] for row in grid]
-    elif kind == "scaling":  # It has a panel for each of the last few cases.
-        parts = parts[-len(axes) :]
-    if len(axes) != len(parts):
-        dtypes = ", ".join(dict.fromkeys(part[0].dtype for _, part in parts))
-        raise ValueError(f"the {kind} plot of {dtypes} needs {len(parts)} axes, not {len(axes)}.")
-    _fill(axes, parts, machine)
-    return axes[0].figure.figure
-
-
 def _fill(axes: Sequence[Axes], parts: Sequence[Panel], machine: Machine) -> None:
-    from tiers.bench import panels, style
-
     for one, (name, records) in zip(axes, parts, strict=True):
         getattr(panels, name)(one, records, machine)
         style.add_fonts(one)
 
 
 def _grid(records: Sequence[Record], kind: str, machine: Machine, baseline: str | None) -> Grid:
-    if baseline is not None:
-        check_baseline(records, baseline)
-        if kind != "ratios":
-            raise ValueError(f"a baseline goes with the ratios plot, not with {kind}.")
-        chosen = _against(records, baseline)
-        return [[("baseline", chosen)]] if chosen else []
+    check_baseline(records, baseline)
     if kind == "ratios":
-        chosen = _against_best_peer(records)
-        return [[(kind, chosen)]] if chosen else []
+        chosen = _pairs(
+            _first_of(records, lambda r: r.group not in STUDIES, lambda r: True), baseline
+        )
+        return [[("baseline" if baseline else kind, chosen)]] if chosen else []
+    if baseline is not None:
+        raise ValueError(f"a baseline goes with the ratios plot, not with {kind}.")
     if kind == "scaling":
         chosen = _first_of(records, lambda r: r.group == "scaling", lambda r: r.group == "ladder")
         series = grouped((r for r in chosen if r.ok), lambda r: (r.subject, r.case, r.dtype))
@@ -182,25 +155,17 @@ def _grid(records: Sequence[Record], kind: str, machine: Machine, baseline: str 
     return [[(x, part) for x in names] for part in grouped(chosen, lambda r: r.dtype).values()]
 
 
-def _against_best_peer(records: Sequence[Record]) -> list[Record]:
-    """Return the fastest of ours and then the fastest peer, for each case and thread count."""
+def _pairs(records: Sequence[Record], baseline: str | None) -> list[Record]:
+    """Return each subject and then the baseline, or the fastest of ours and then of the peers."""
     pairs: dict[object, list[Record]] = {}
-    chosen = _first_of(records, lambda r: r.group not in STUDIES, lambda r: True)
     # A case may be in two groups, and only records that took turns can be compared.
-    for rows in grouped(chosen, lambda r: (r.group, r.case, r.dtype, r.threads)).values():
-        if ours := fastest(r for r in rows if r.role in ("tier", "function")):
+    for rows in grouped(records, lambda r: (r.group, r.case, r.dtype, r.threads)).values():
+        best = fastest(r for r in rows if r.role in ("tier", "function"))
+        for ours in (r for r in rows if r.ok and (baseline or r is best)):
             peer = fastest(r for r in rows if r.role == "peer" and r.device == ours.device)
-            if peer:
-                pairs.setdefault((ours.case, ours.dtype, ours.threads), [ours, peer])
-    return list(chain(*pairs.values()))
-
-
-def _against(records: Sequence[Record], baseline: str) -> list[Record]:
-    """Return each timed record of another subject, and after each the baseline's."""
-    pairs: dict[object, list[Record]] = {}
-    for ours in _first_of(records, lambda r: r.group not in STUDIES, lambda r: True):
-        if ours.ok and (theirs := baseline_for(ours, records, baseline)):
-            pairs.setdefault((ours.subject, ours.case, ours.dtype, ours.threads), [ours, theirs])
+            if theirs := baseline_for(ours, records, baseline) if baseline else peer:
+                key = baseline and ours.subject, ours.case, ours.dtype, ours.threads
+                pairs.setdefault(key, [ours, theirs])
     return list(chain(*pairs.values()))
 
 

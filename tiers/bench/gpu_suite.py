@@ -13,12 +13,11 @@ import numpy as np
 from tiers.bench import peers, tables
 from tiers.bench.cases import Array, Case, Operands
 from tiers.bench.device import QueuedCall, upload
-from tiers.bench.probes import Probes
 from tiers.bench.records import Ratio, Record, grouped
 from tiers.bench.subjects import Subject
 from tiers.bench.suite import shapes, squares
 from tiers.bench.timing import Call, Effort
-from tiers.bench.trials import Trial, take_turns
+from tiers.bench.trials import Trial, run_trials
 from tiers.core.activations import activate
 from tiers.core.errors import UnsupportedError
 from tiers.dispatch import explain, gemm
@@ -127,11 +126,11 @@ class GpuTrial(Trial):
 
     activation = "relu"
 
-    def start(self, probes: Probes, effort: Effort) -> None:
-        operands = probes.operands
+    def start(self, effort: Effort) -> None:
+        operands = self.probes.operands
         with self._noting_errors():
             self.call = self.subject.bind(operands, self.threads)
-            result, self.expected = self.call.first()
+            result, self.seconds = self.call.first()
             if why := fault(operands, self.activation, result):
                 self.stop("wrong", why)
 
@@ -164,7 +163,7 @@ def run_case(name: str, group: GpuGroup, case: Case) -> list[Record]:
         role = "tier" if who in TIERS else "peer"
         trials.append(GpuTrial(Subject(who, role, bind, False, "gpu"), case, 1))
         trials[-1].activation = group.activation
-    take_turns(trials, EFFORT)
+    run_trials(trials, EFFORT)
     return [trial.record(name) for trial in trials]
 
 

@@ -1,7 +1,5 @@
 """This machine: its two limits, arithmetic and memory, as measured, and what is installed on it."""
 
-from __future__ import annotations
-
 import math
 import os
 import platform

@@ -1,19 +1,18 @@
 """`run`: some subjects on some shapes."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tiers.bench.cases import Case, dtype_name
+from tiers.bench.cases import Case
 from tiers.bench.records import Record
 from tiers.bench.subjects import Subject, subject
 from tiers.bench.timing import Effort
 from tiers.bench.trials import measure
 from tiers.core.parallel.threads import default_threads
+from tiers.testing.cases import dtype_name
 
 MAX_SECONDS = 2.0
 MAX_THREADS = 1024
@@ -74,7 +73,7 @@ def run(
     contenders = named(subjects)
     cases = cases_of(shapes, dtype)
     counts, effort = thread_counts(threads), effort_within(max_seconds)
-    return [r for case in cases for r in measure(case, contenders, counts, effort, "ladder")]
+    return [r for case in cases for r in measure(case, contenders, counts, effort)]
 
 
 def named(subjects: Iterable[NameOrFunction] | Mapping[str, NameOrFunction]) -> list[Subject]:

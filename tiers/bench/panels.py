@@ -1,7 +1,5 @@
 """The plots, each on one set of axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

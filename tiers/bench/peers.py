@@ -1,7 +1,5 @@
 """Other libraries, each called the way its own users would call it."""
 
-from __future__ import annotations
-
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec

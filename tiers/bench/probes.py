@@ -4,8 +4,6 @@ On random numbers a result must be allowed the rounding errors of k additions, a
 that allowance hides real mistakes. A probe needs no allowance, and its answer costs no product.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple

@@ -1,10 +1,8 @@
 """`Record`, one measurement, and the ratio between two of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -93,7 +91,7 @@ class Ratio(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, ours: Record, theirs: Record) -> Ratio:
+    def of(cls, ours: Record, theirs: Record) -> Self:
         """Compare two records of one case. Their rounds were neighbours in time."""
         best = theirs.seconds / ours.seconds
         rounds = [their / our for our, their in zip(ours.rounds, theirs.rounds, strict=False)]

@@ -1,7 +1,5 @@
 """The result file: records, and the machine that they were measured on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, fields
@@ -53,9 +51,9 @@ def from_row(row: dict[str, Any]) -> Record:
     """Undo `to_row`. Keys that a later release may have added are ignored."""
     values = {field.name: row[field.name] for field in fields(Record) if field.init}
     for field in fields(Record):
-        if field.type == "int":
+        if field.type is int:
             values[field.name] = math.ceil(_positive(values[field.name], field.name))
-        elif field.type == "str":
+        elif field.type is str:
             _text(values[field.name], field.name)
     values["rounds"] = tuple(_positive(x, "a time") for x in values["rounds"])
     record = Record(**values)

@@ -1,7 +1,5 @@
 """How the plots look."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -22,23 +20,26 @@ from tiers.bench.tables import plain
 from tiers.dispatch.registry import NAMES
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too.
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PINK, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#666666"
-COLOURS = (RED, BLUE, GREEN, ORANGE, PINK, SKY, BLACK)
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+BLUE, ORANGE, GREEN, RED, PINK, SKY, BLACK = PALETTE
+COLOURS, GREY = (RED, BLUE, GREEN, ORANGE, PINK, SKY, BLACK), "#666666"
 USUAL_COLOURS = {"naive": PINK, "blocked": ORANGE, "packed": BLUE, "blas": GREEN, "numpy": BLACK}
 MARKERS = "os^Dv<>PXhp*"
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
-SETTINGS: dict[Any, Any] = {
+#: The lessons' charts have these too.
+SHARED_SETTINGS: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "grid.color": "0.9",
+    "legend.frameon": False,
+}
+SETTINGS: dict[Any, Any] = SHARED_SETTINGS | {
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "font.size": 10,
-    "grid.color": "0.9",
     "legend.fontsize": 9,
-    "legend.frameon": False,
     "lines.markersize": 5,
     # Names are other people's text, in which $ and \ mean nothing.
     "text.parse_math": False,

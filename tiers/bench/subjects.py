@@ -1,7 +1,5 @@
 """What is timed: a tier, another library, or anyone's function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

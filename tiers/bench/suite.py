@@ -1,7 +1,5 @@
 """The cases of ``gemm-tiers bench --suite``: products from real work, in named groups."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

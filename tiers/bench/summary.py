@@ -1,7 +1,5 @@
 """The suite as text: a table for each group, then the geometric means and the worst cases."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import NamedTuple

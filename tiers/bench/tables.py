@@ -1,7 +1,5 @@
 """Records as text."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Sequence
 

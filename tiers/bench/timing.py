@@ -1,13 +1,11 @@
-"""The clock. Noise only ever adds time, so what counts is the best of many calls."""
-
-from __future__ import annotations
+"""The clock for all that we time. Noise only ever adds time, so the best of many calls counts."""
 
 import math
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +13,8 @@ from threadpoolctl import threadpool_limits
 
 # A coarse clock may say that a call took no time, and rates divide by it.
 TICK = 1e-8
+#: Makes the context manager of a `with` statement.
+Context = Callable[[], AbstractContextManager[Any]]
 
 
 class Effort(NamedTuple):
@@ -65,14 +65,69 @@ class Call:
 
 
 def time_block(call: Call, expected: float, effort: Effort) -> float:
-    """Return the seconds of the fastest call in one block. A call takes about `expected`."""
+    """Repeat a call that takes about `expected` seconds, and return the time of the fastest."""
     seconds = max(effort.block_seconds, min(2.5 * expected, effort.longest_block_seconds))
     best, deadline = math.inf, time.perf_counter() + seconds
     while True:
+        # Reading the clock takes time too, so short calls are timed several at once.
         count = max(math.ceil(effort.run_seconds / min(best, expected)), call.least_count)
         best = min(best, max(call.time(count) / count, TICK))
         if time.perf_counter() >= deadline:
             return best
+
+
+class Entrant:
+    """A call that takes turns with others, inside ``context()``, and its times so far.
+
+    It uses up to `threads` threads. Entrants of one `side`, such as a library's calls on several
+    shapes, use the same ones.
+    """
+
+    def __init__(
+        self, call: Call, threads: int = 1, context: Context = nullcontext, side: Any = None
+    ):
+        self.call, self.threads, self.context, self.side = call, threads, context, side or self
+        self.rounds: list[float] = []
+        self.seconds = 0.0  # The fastest call so far, the first included.
+        self.spent = 0.0  # The calls before the rounds, and one call for each round.
+
+    def start(self, effort: Effort) -> Any:
+        """Make the first call, which pays for cold caches and fresh pages. Return its result."""
+        with self.context():
+            result, self.seconds = self.call.first()
+        self.spent = self.seconds
+        return result
+
+    def is_due(self, effort: Effort) -> bool:
+        """Tell whether to time it in one more round."""
+        affordable = self.spent + self.seconds <= effort.budget_seconds
+        return affordable or len(self.rounds) < effort.least_rounds
+
+    def time_round(self, effort: Effort) -> None:
+        """Time one block of calls."""
+        with self.context():
+            self.rounds.append(time_block(self.call, self.seconds, effort))
+        self.seconds = min(self.seconds, self.rounds[-1])
+        self.spent += self.rounds[-1]
+
+
+def take_turns(entrants: Sequence[Entrant], effort: Effort) -> None:
+    """Start the new entrants, then time all in rounds, so that a slow spell falls on all alike."""
+    last = None
+    for turn in range(1 + effort.rounds):
+        # The order is reversed in every other round, so that no entrant always goes first.
+        for entrant in reversed(entrants) if turn % 2 else entrants:
+            if entrant.is_due(effort) if turn else not entrant.seconds:
+                if (last or entrant).threads > 1 and (last and last.side) != entrant.side:
+                    wait_for_idle_workers()
+                last = entrant
+                (entrant.time_round if turn else entrant.start)(effort)
+
+
+def race(ways: Iterable[Callable[[], Any]], effort: Effort, threads: int = 1) -> list[float]:
+    """Return the best seconds of each function. The caller holds them to `threads`."""
+    take_turns(entrants := [Entrant(Call(way), threads) for way in ways], effort)
+    return [entrant.seconds for entrant in entrants]
 
 
 @contextmanager

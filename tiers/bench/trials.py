@@ -1,9 +1,8 @@
 """One measurement from start to end: is it affordable, is it right, and how fast is it?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,68 +11,64 @@ from tiers.bench.cases import Array, Case, Operands
 from tiers.bench.probes import Probes
 from tiers.bench.records import Record
 from tiers.bench.subjects import Subject
-from tiers.bench.timing import Call, Effort, at_most, time_block, wait_for_idle_workers
+from tiers.bench.timing import Call, Effort, Entrant, at_most, take_turns, wait_for_idle_workers
 from tiers.core.errors import UnsupportedError
 from tiers.testing.reference import verify
 
 
-class Trial:
+class Trial(Entrant):
     """A subject on a case, at a thread count."""
 
+    #: The case's operands and their probes, which `run_trials` lends it until it has started.
+    probes: Probes
+
     def __init__(self, subject: Subject, case: Case, threads: int) -> None:
-        self.subject, self.case, self.threads = subject, case, threads
+        super().__init__(Call(lambda: None), threads, partial(at_most, threads), (subject, threads))
+        self.subject, self.case = subject, case
         self.status, self.note = "ok", ""
-        self.call: Call | None = None
-        self.rounds: list[float] = []
-        self.expected = 0.0  # The seconds of one call, as far as they are known.
-        self.spent = 0.0  # The first call, the probes, and one call for each round.
         self.first_counts = False
 
-    def start(self, probes: Probes, effort: Effort) -> None:
+    def start(self, effort: Effort) -> None:
         """Make the first call, unless it would take too long. Verify it, then try the probes."""
+        probes = vars(self).pop("probes")
         if (operands := self.subject.convert(probes.operands)) is not probes.operands:
             probes = Probes(operands)
         with self._noting_errors():
             self.call = self.subject.bind(operands, self.threads)
-            with at_most(self.threads):
+            with self.context():
                 if (seconds := self._forecast(operands, effort)) > effort.skip_seconds:
                     self.stop("skipped", f"one call would take about {float(f'{seconds:.2g}'):g} s")
                     return
-                result, self.expected = self.call.first()
-            self.spent = self.expected
+                result, self.seconds = self.call.first()
+            self.spent = self.seconds
             with at_most(1):
-                why = fault(operands, np.asarray(result))
-                if why := why or probes.fault(self._multiply):
+                if why := fault(operands, np.asarray(result)) or probes.fault(self._multiply):
                     self.stop("wrong", why)
             # A slow first call counts as a round, to save time, unless it may have compiled.
-            self.first_counts = self.expected > 0.5 and (seconds > 0 or operands.terms > 1e10)
+            self.first_counts = self.seconds > 0.5 and (seconds > 0 or operands.terms > 1e10)
 
     def is_due(self, effort: Effort) -> bool:
-        """Tell whether to time it in one more round."""
-        affordable = self.spent + self.expected <= effort.budget_seconds
-        return self.status == "ok" and (affordable or len(self.rounds) < effort.least_rounds)
+        """Only a subject that was right is timed."""
+        return self.status == "ok" and super().is_due(effort)
 
     def time_round(self, effort: Effort) -> None:
         """Time one block of calls."""
-        assert self.call is not None
         if self.first_counts and not self.rounds:
-            self.rounds.append(self.expected)
+            self.rounds.append(self.seconds)
             return
-        with self._noting_errors(), at_most(self.threads):
-            self.rounds.append(time_block(self.call, self.expected, effort))
-            self.expected = min(self.rounds)
-            self.spent += self.rounds[-1]
+        with self._noting_errors():
+            super().time_round(effort)
 
     def stop(self, status: str, note: str) -> None:
         """End the trial without a time."""
         self.status, self.note, self.rounds = status, " ".join(note.split()), []
 
-    def record(self, group: str) -> Record:
+    def record(self, group: str = "ladder") -> Record:
         """Return what was found."""
         return Record(
             subject=self.subject.name,
             role=self.subject.role,
-            tier=self.call.tier if self.call else None,
+            tier=self.call.tier,
             device=self.subject.device,
             group=group,
             case=self.case.name,
@@ -83,7 +78,7 @@ class Trial:
             status=self.status,
             note=self.note,
             rounds=tuple(self.rounds),
-            transfer_seconds=self.call.transfer_seconds if self.call else None,
+            transfer_seconds=self.call.transfer_seconds,
             **self.case.sizes,
         )
 
@@ -133,38 +128,26 @@ def fault(operands: Operands, result: Any) -> str | None:
     return verify(a, b, result, bias=bias, activation=None if bias is None else "relu")
 
 
-def take_turns(trials: Sequence[Trial], effort: Effort) -> None:
-    """Run the trials in rounds, so that a slow spell of the machine falls on all of them."""
+def run_trials(trials: Sequence[Trial], effort: Effort) -> None:
+    """Have the trials take turns. Those of one case share its operands."""
     probes = {case: Probes(case.operands()) for case in {trial.case for trial in trials}}
-    last: Trial | None = None
-
-    def hand_over(trial: Trial) -> Trial:
-        nonlocal last
-        same = last and (last.subject, last.threads) == (trial.subject, trial.threads)
-        if not same and (last is None or last.threads > 1):
-            wait_for_idle_workers()
-        last = trial
-        return trial
-
     for trial in trials:
-        hand_over(trial).start(probes[trial.case], effort)
-    probes.clear()  # They are as large as the operands, which the calls still hold.
-    for turn in range(effort.rounds):
-        # The order is reversed in every other round, so that no subject always goes first.
-        for trial in trials if turn % 2 else reversed(trials):
-            if trial.is_due(effort):
-                hand_over(trial).time_round(effort)
+        trial.probes = probes[trial.case]
+    probes.clear()  # They are as large as the operands, so they must go once all have started.
+    wait_for_idle_workers()  # The last case may have used more threads than this one starts with.
+    take_turns(trials, effort)
 
 
 def measure(
-    case: Case, subjects: Sequence[Subject], threads: Sequence[int], effort: Effort, group: str
+    case: Case,
+    subjects: Sequence[Subject],
+    threads: Sequence[int],
+    effort: Effort,
+    group: str = "ladder",
+    kind: type[Trial] = Trial,
 ) -> list[Record]:
     """Time the subjects on one case. One that cannot use threads is timed once, on one."""
-    trials = [
-        Trial(subject, case, count)
-        for subject in subjects
-        for count in (threads if subject.threaded else [1])
-    ]
+    trials = [kind(x, case, count) for x in subjects for count in (threads if x.threaded else [1])]
     trials.sort(key=lambda trial: trial.threads)
-    take_turns(trials, effort)
+    run_trials(trials, effort)
     return [trial.record(group) for trial in trials]

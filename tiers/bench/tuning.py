@@ -1,7 +1,5 @@
 """``gemm-tiers tune``: race `packed` against `blas` to find where one overtakes the other."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +7,7 @@ from typing import NamedTuple
 from tiers.bench.cases import Case
 from tiers.bench.subjects import subject
 from tiers.bench.timing import Effort
-from tiers.bench.trials import Trial, take_turns
+from tiers.bench.trials import Trial, run_trials
 
 EFFORT = Effort(rounds=5, block_seconds=0.005, budget_seconds=0.25)
 #: For each kind, sizes that rise. The shapes of one size have the same m * n * k.
@@ -37,7 +35,7 @@ def race(dtype: str, threads: int) -> dict[str, list[Race]]:
         for tier in map(subject, ("packed", "blas"))
     )
     # One tier's trials follow each other, so a round changes thread pools only once.
-    take_turns([*packed, *blas], EFFORT)
+    run_trials([*packed, *blas], EFFORT)
     races: dict[str, list[Race]] = {kind: [] for kind in SIZES}
     for (kind, shape), *pair in zip(shapes, packed, blas, strict=True):
         for trial in pair:

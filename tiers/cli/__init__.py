@@ -1,7 +1,5 @@
 """The ``gemm-tiers`` command. Each subcommand is a module with `add_arguments` and `run`."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os
@@ -12,23 +10,20 @@ from typing import NoReturn
 
 import tiers
 from tiers.bench.tables import plain
-from tiers.cli.arguments import UsageError
+from tiers.cli.arguments import UsageError, add_command
 
 COMMANDS = {
-    "bench": ("tiers.cli.bench", "verify and time the ladder, the suite or your own kernels"),
-    "check": (
-        "tiers.cli.check",
-        "check kernels, each in its own process, and say why one is wrong",
-    ),
-    "gpu": ("tiers.cli.gpu", "time the GPU tiers beside torch, on shapes of every kind"),
-    "grade": ("tiers.cli.grade", "check, time and rank a folder of hand-ins"),
-    "handout": ("tiers.cli.handout", "write a copy of the course for students, without solutions"),
-    "info": ("tiers.cli.info", "show the CPU, the libraries, and which tiers run here"),
-    "plot": ("tiers.cli.plot", "draw the plots of a result file again"),
-    "run": ("tiers.cli.run", "run a Python script with its matrix products on our kernels"),
-    "sweep": ("tiers.cli.sweep", "race tiers.matmul against NumPy over shapes, dtypes and layouts"),
-    "track": ("tiers.cli.track", "build a fast product yourself, in eight stages"),
-    "tune": ("tiers.cli.tune", "measure on this CPU where tier='auto' should change tiers"),
+    "bench": "verify and time the ladder, the suite or your own kernels",
+    "check": "check kernels, each in its own process, and say why one is wrong",
+    "gpu": "time the GPU tiers beside torch, on shapes of every kind",
+    "grade": "check, time and rank a folder of hand-ins",
+    "handout": "write a copy of the course for students, without solutions",
+    "info": "show the CPU, the libraries, and which tiers run here",
+    "plot": "draw the plots of a result file again",
+    "run": "run a Python script with its matrix products on our kernels",
+    "sweep": "race tiers.matmul against NumPy over shapes, dtypes and layouts",
+    "track": "build a fast product yourself, in eight stages",
+    "tune": "measure on this CPU where tier='auto' should change tiers",
 }
 
 
@@ -44,14 +39,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="gemm-tiers", description=tiers.__doc__)
     parser.add_argument("--version", action="version", version=f"gemm-tiers {tiers.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for name, (module_name, summary) in COMMANDS.items():
-        module = import_module(module_name)
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
     argv = sys.argv[1:] if argv is None else list(argv)
+    for name, summary in COMMANDS.items():
+        command = add_command(commands, name, summary)
+        if argv[:1] == [name]:  # No command waits for another's imports.
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
     # Escape what its encoding cannot show. The output of `run` is its script's own.
     if isinstance(sys.stdout, io.TextIOWrapper) and argv[:1] != ["run"]:
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,18 +1,23 @@
-"""Lists and sizes as people type them, and the error for what cannot be read."""
-
-from __future__ import annotations
+"""What the commands share: reading lists and sizes as people type them, and refusing mistakes."""
 
 import argparse
 import math
 import re
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from tqdm import tqdm
+
+from tiers.bench import ladder
+from tiers.core.errors import UnsupportedError
 from tiers.testing.cases import dtype_name
 
+DTYPES_HELP = "NumPy's names and codes, or fp16, bf16, fp32, fp64"
+SIZES_HELP = "N for a square, or MxNxK for an (M, K) by a (K, N) matrix"
 # Python takes a good part of this once it has loaded NumPy and SciPy.
 LEAST_MEMORY = 200e6
 
@@ -26,8 +31,15 @@ def as_usage_error(prefix: str = "") -> Iterator[None]:
     """Show the library's own complaint about an argument as one line."""
     try:
         yield
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"{prefix}{error}") from None
+    except (ValueError, TypeError, UnsupportedError) as error:
+        raise UsageError(f"{prefix}{error}".removesuffix(" Try tier='auto'.")) from None
+
+
+def add_command(commands: Any, name: str, summary: str) -> Any:
+    """Return the parser of a new subcommand."""
+    return commands.add_parser(
+        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+    )
 
 
 def items(words: Sequence[str], option: str, *, lower: bool = True) -> list[str]:
@@ -37,6 +49,14 @@ def items(words: Sequence[str], option: str, *, lower: bool = True) -> list[str]
     if not (found := re.findall(r"[^\s,;]+", text)):
         raise UsageError(f"{option} needs at least one value.")
     return list(dict.fromkeys(found))
+
+
+def chosen(words: Sequence[str] | None, what: str, known: Collection[str]) -> list[str]:
+    """Read a list of names, each of which must be `known`."""
+    names = items(words, what) if words else []
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(f"unknown {what} {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return names
 
 
 def dtypes(words: Sequence[str]) -> list[str]:
@@ -52,6 +72,13 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def count(text: str) -> int:
+    """Read a whole number from 1."""
+    if not _whole_number(text):
+        raise argparse.ArgumentTypeError(f"it takes a whole number from 1, not {text!r}")
+    return int(text)
+
+
 def memory(text: str) -> float:
     """Read "500MB" or "2 GiB" as bytes. A bare number is gigabytes."""
     if not (found := re.fullmatch(r"\s*(\d*\.?\d+)\s*(?:([mg])(i?)b?)?\s*", text.lower())):
@@ -59,10 +86,7 @@ def memory(text: str) -> float:
     number, unit, binary = found.groups()
     nbytes = float(number) * (1024 if binary else 1000) ** (2 if unit == "m" else 3)
     if nbytes < LEAST_MEMORY:
-        least = f"{LEAST_MEMORY / 1e6:g}MB"
-        raise argparse.ArgumentTypeError(
-            f"{text} is less than the {least} that Python itself needs"
-        )
+        raise argparse.ArgumentTypeError(f"Python itself needs {LEAST_MEMORY / 1e6:g}MB")
     return float(nbytes)
 
 
@@ -87,7 +111,8 @@ def thread_counts(words: Sequence[str]) -> list[int]:
     counts = [_whole_number(item) for item in items(words, "--threads")]
     if not all(counts):
         raise UsageError(f"--threads takes whole numbers from 1, not {' '.join(words)!r}.")
-    return counts
+    with as_usage_error():
+        return ladder.thread_counts(counts)
 
 
 def _whole_number(text: str) -> int:
@@ -104,3 +129,9 @@ def output_folder(name: str | Path) -> Path:
     except OSError as error:
         raise UsageError(f"cannot write into the folder {folder}: {error.strerror}.") from None
     return folder
+
+
+def progress(steps: Sequence[Any]) -> Iterable[Any]:
+    """Show a bar on a terminal. Elsewhere the tables, printed as they come, are the progress."""
+    shown: Iterable[Any] = tqdm(steps, unit="case", leave=False, disable=None)
+    return shown

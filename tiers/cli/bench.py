@@ -1,11 +1,9 @@
 """``gemm-tiers bench``: the ladder, hand-ins, or the suite."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +11,15 @@ from tqdm import tqdm
 
 from tiers.bench import figures, hardware, ladder, peers, results, subjects, suite, summary, tables
 from tiers.bench.cases import Case
-from tiers.bench.isolated import Submission
 from tiers.bench.records import Record
 from tiers.bench.trials import measure
 from tiers.cli import arguments, hand_ins, npy
-from tiers.cli.arguments import UsageError, as_usage_error, items, seconds
+from tiers.cli.arguments import UsageError, as_usage_error, chosen, progress, seconds
 from tiers.cli.plot import write_plots
 from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import registry
-from tiers.testing.submissions import is_submission, split
+from tiers.grading.hand_in import is_hand_in, split
+from tiers.grading.timing import Timer
 
 SIZES = "64,128,256,512,1024,2048"
 
@@ -30,9 +28,9 @@ class Words(argparse.Action):
     """A list that may have spaces in it. The files that follow it are not part of it."""
 
     def __call__(self, parser: Any, args: Any, words: Any, option: str | None = None) -> None:
-        files = [x for x in words if x.lower().endswith(".npy") or is_submission(x)]
+        files = [x for x in words if x.lower().endswith(".npy") or is_hand_in(x)]
         if self.dest == "tiers":  # Hand-ins keep their place among the tiers.
-            files = [x for x in files if not is_submission(x)]
+            files = [x for x in files if not is_hand_in(x)]
         args.strays = [*args.strays, *files]
         earlier = getattr(args, self.dest) or []
         setattr(args, self.dest, [*earlier, *(x for x in words if x not in files)])
@@ -44,49 +42,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add_list(option: str, metavar: str, about: str, nargs: str = "+") -> None:
         parser.add_argument(option, nargs=nargs, action=Words, metavar=metavar, help=about)
 
+    add = parser.add_argument
     parser.set_defaults(strays=[])
-    parser.add_argument(
-        "inputs",
-        nargs="*",
-        metavar="INPUT",
-        help="A.npy and B.npy to multiply, and subjects: tiers, FILE.c, FILE.cu or FILE:FUNCTION",
-    )
-    add_list("--tiers", "NAME", "tiers and peers; TIER:all is every variant (default: the ladder)")
-    add_list("--sizes", "SIZE", f"N or MxNxK (default: {SIZES})")
-    add_list("--dtype", "DTYPE", "(default: float32, or that of the files)")
-    add_list("--threads", "N", "thread counts (default: 1 and all)")
-    parser.add_argument("--out", metavar="DIR", default="results", help="(default: results)")
-    parser.add_argument(
-        "--max-seconds",
-        type=seconds,
-        metavar="SECONDS",
-        help=f"skip a subject whose one call would take longer (default: {ladder.MAX_SECONDS:g})",
-    )
+    about = "A.npy and B.npy to multiply, and subjects: tiers, FILE.c, FILE.cu or FILE:FUNCTION"
+    add("inputs", nargs="*", metavar="INPUT", help=about)
+    about = f"tiers, TIER:all for every variant, auto, and the peers {', '.join(suite.PEERS)}"
+    add_list("--tiers", "NAME", f"{about} (default: every step but cudasim, and numpy)")
+    add_list("--sizes", "SIZE", f"{arguments.SIZES_HELP} (default: {SIZES})")
+    add_list("--dtype", "DTYPE", f"{arguments.DTYPES_HELP} (default: float32, or the files')")
+    add_list("--threads", "N", "thread counts (default: 1 and all; with hand-ins, 1)")
+    add("--out", metavar="DIR", default="results", help="(default: results)")
+    about = f"skip a subject whose one call would take longer (default: {ladder.MAX_SECONDS:g})"
+    add("--max-seconds", type=seconds, metavar="SECONDS", help=about)
     hand_ins.add_options(parser, "one hand-in on one size")
     about = "give every speed-up over this subject (default: over the row before)"
-    parser.add_argument("--baseline", metavar="NAME", help=about)
-    parser.add_argument("--rounds", type=rounds, metavar="N", help="more rounds resist more noise")
-    groups = ", ".join(suite.GROUPS)
-    about = f"time real work beside the peers. Groups (default: all): {groups}; core is the first"
-    add_list("--suite", "GROUP", f"{about} {len(suite.CORE)}", nargs="*")
-    add_list(
-        "--peers", "NAME", f"for --suite (default: those installed of {', '.join(suite.PEERS)})"
+    add("--baseline", metavar="NAME", help=about)
+    about = "more rounds resist more noise (default: 3; with --suite, 5)"
+    add("--rounds", type=arguments.count, metavar="N", help=about)
+    about = (
+        f"time real work beside the peers. Groups (default: all): {', '.join(suite.GROUPS)}; core "
+        f"is the first {len(suite.CORE)}. With it, --sizes replaces each group's sizes, --dtype "
+        "selects cases and --tiers adds subjects"
     )
-
-
-def rounds(text: str) -> int:
-    """Read a positive whole number."""
-    if int(text) < 1:
-        raise ValueError
-    return int(text)
+    add_list("--suite", "GROUP", about, nargs="*")
+    add_list("--peers", "NAME", "for --suite (default: those that are installed)")
 
 
 def run(args: argparse.Namespace) -> int:
     """Check every argument, then measure. The status is 1 if a result was wrong or missing."""
-    with as_usage_error():
-        typed = None if args.threads is None else arguments.thread_counts(args.threads)
-        threads = ladder.thread_counts(typed or [1, default_threads()])
-        dtypes = [] if args.dtype is None else arguments.dtypes(args.dtype)
+    threads = arguments.thread_counts(args.threads or ["1", str(default_threads())])
+    dtypes = [] if args.dtype is None else arguments.dtypes(args.dtype)
     records = (_ladder if args.suite is None else _suite)(args, threads, dtypes)
     broken = any(r.status in ("wrong", "failed") and r.role != "peer" for r in records)
     return int(broken or not any(record.ok for record in records))
@@ -100,15 +85,16 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
     typed = [*(x for x in inputs if x not in files), *(args.tiers or [])]
     names = _subject_names(typed, args.baseline)
     cases = _cases(files, args.sizes, dtypes)
-    words = list(filter(is_submission, names))
-    own = dict(zip(words, hand_ins.read(words, args, [x.dtype for x in cases]), strict=True))
-    submissions = [Submission(hand_in) for hand_in in own.values()]
+    own = {
+        x: hand_ins.read(x, args, [case.dtype for case in cases]) for x in names if is_hand_in(x)
+    }
+    timers = [Timer(hand_in) for hand_in in own.values()]
     baseline = next(iter(_expanded([args.baseline or ""])), None)
     if baseline in own:  # --function may have lengthened its name.
         baseline = own[baseline].name
     with as_usage_error():
-        contenders = [subjects.subject(name) for name in names if not is_submission(name)]
-    if submissions and args.threads is None:
+        contenders = [subjects.subject(name) for name in names if not is_hand_in(name)]
+    if timers and args.threads is None:
         threads = [1]
     effort = ladder.effort_within(args.max_seconds or ladder.MAX_SECONDS)
     effort = effort._replace(rounds=args.rounds or effort.rounds)
@@ -117,9 +103,9 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
     print(tables.header(hardware.describe()))
     records = []
     for case in progress(cases):
-        rows = measure(case, contenders, threads, effort, "ladder")
-        for submission in submissions:
-            rows += submission.measure(case, threads, effort)
+        rows = measure(case, contenders, threads, effort)
+        for timer in timers:
+            rows += timer.measure(case, threads, effort)
         _show(tables.case_table(rows, hardware.describe(), baseline))
         records += rows
     _save(records, folder / "ladder.json", ["overview"])
@@ -152,15 +138,9 @@ def _groups(args: argparse.Namespace, dtypes: list[str]) -> dict[str, suite.Grou
         raise UsageError("--suite compares with the fastest peer. `plot --baseline` fixes one.")
     if extra := [*args.inputs, *args.strays]:
         raise UsageError(f"--suite has its own cases and subjects, so it cannot take {extra[0]}.")
-    asked = items(args.suite, "--suite") if args.suite else list(suite.GROUPS)
+    asked = chosen(args.suite, "group", ["core", *suite.GROUPS]) or list(suite.GROUPS)
     names = [x for name in asked for x in (suite.CORE if name == "core" else [name])]
-    wanted = suite.PEERS if args.peers is None else ["numpy", *items(args.peers, "--peers")]
-    for what, chosen, known in (
-        ("group", names, ["core", *suite.GROUPS]),
-        ("peer", wanted, suite.PEERS),
-    ):
-        if unknown := [name for name in chosen if name not in known]:
-            raise UsageError(f"unknown {what} {unknown[0]!r}. Choose from {', '.join(known)}.")
+    wanted = ["numpy", *(chosen(args.peers, "peer", suite.PEERS) or suite.PEERS)]
     dropped = {peer for peer in suite.PEERS if peer not in wanted or peers.missing(peer)}
     with as_usage_error():
         added = [subjects.subject(x).name for x in _expanded(args.tiers or [])]
@@ -187,7 +167,7 @@ def _groups(args: argparse.Namespace, dtypes: list[str]) -> dict[str, suite.Grou
 
 def _is_subject(word: str) -> bool:
     tier = word.lower().partition(":")[0].partition(",")[0]
-    return is_submission(word) or tier in ("auto", *registry.NAMES, *peers.BINDERS)
+    return is_hand_in(word) or tier in ("auto", *registry.NAMES, *peers.BINDERS)
 
 
 def _subject_names(words: Sequence[str], baseline: str | None) -> list[str]:
@@ -196,7 +176,7 @@ def _subject_names(words: Sequence[str], baseline: str | None) -> list[str]:
         names = subjects.ladder()
     if baseline:
         names += _expanded([baseline])
-    if all(map(is_submission, names)):
+    if all(map(is_hand_in, names)):
         names.insert(0, "numpy")
     on_gpu = any(split(name)[0].lower().endswith(".cu") for name in names)
     on_gpu = on_gpu and not registry.load("cublas").missing(None)
@@ -211,7 +191,7 @@ def _expanded(words: Sequence[str]) -> list[str]:
     for word in words:
         one_file = os.path.isfile(split(word)[0])  # Its name may have a comma in it.
         for part in [word] if one_file else map(str.strip, word.split(",")):
-            for name in [part] if is_submission(part) else part.lower().split():
+            for name in [part] if is_hand_in(part) else part.lower().split():
                 tier, _, variant = name.partition(":")
                 names += (variant == "all" and subjects.variants(tier)) or [name]
     return names
@@ -220,10 +200,7 @@ def _expanded(words: Sequence[str]) -> list[str]:
 def _cases(files: Sequence[str], sizes: Sequence[str] | None, dtypes: Sequence[str]) -> list[Case]:
     if not files:
         shapes = arguments.sizes([SIZES] if sizes is None else sizes)
-        cases = [Case.of(*x, dtype=dtype) for dtype in dtypes or ["float32"] for x in shapes]
-        for case in cases:
-            case.check_fits()
-        return cases
+        return [x for dtype in dtypes or ["float32"] for x in ladder.cases_of(shapes, dtype)]
     for file in files:
         if not file.lower().endswith(".npy") and len(files) != 2:
             hand_ins.refuse_other_file(file)
@@ -236,12 +213,6 @@ def _cases(files: Sequence[str], sizes: Sequence[str] | None, dtypes: Sequence[s
         raise UsageError("the files decide the size, so --sizes cannot go with them.")
     a, b = files
     return [npy.file_case(a, b, dtype) for dtype in dtypes] or [npy.file_case(a, b)]
-
-
-def progress(steps: Sequence[Any]) -> Iterable[Any]:
-    """Show a bar on a terminal. Elsewhere the tables, printed as they come, are the progress."""
-    shown: Iterable[Any] = tqdm(steps, unit="case", leave=False, disable=None)
-    return shown
 
 
 def _show(text: str) -> None:

@@ -1,7 +1,5 @@
 """``gemm-tiers handout``: a copy of the course for students, without the solutions."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """``gemm-tiers info``."""
 
-from __future__ import annotations
-
 import argparse
 
 from tiers.bench import hardware, peers, tables

@@ -1,14 +1,13 @@
 """The user's own matrices, from .npy files."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
 
-from tiers.bench.cases import Array, Case, dtype_name
+from tiers.bench.cases import Array, Case
 from tiers.cli.arguments import UsageError, as_usage_error
 from tiers.core.rules import as_dtype, infer_shape
+from tiers.testing.cases import dtype_name
 
 
 def file_case(a_name: str, b_name: str, dtype: str | None = None) -> Case:
@@ -40,12 +39,8 @@ def _open(name: str) -> Array:
             "numpy.save: no .npz archive, text or pickle."
         ) from None
     if x.dtype.kind not in "biufc":
-        raise UsageError(
-            f"{name} holds {x.dtype}, not numbers. The .npy format has no bfloat16: for that, "
-            "save float32 and add --dtype bfloat16."
-            if x.dtype == "V2"
-            else f"{name} holds {x.dtype}, not numbers."
-        )
+        cure = " The .npy format has no bfloat16: save float32 and add --dtype bfloat16."
+        raise UsageError(f"{name} holds {x.dtype}, not numbers.{cure * (x.dtype == 'V2')}")
     if x.ndim == 0 or x.size == 0:
         raise UsageError(f"{name} has shape {x.shape}, so there is nothing to multiply.")
     return x

@@ -1,7 +1,5 @@
 """``gemm-tiers plot``."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,7 +14,11 @@ from tiers.dispatch.storage import write_atomically
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("result", metavar="RESULT.json", help="a file that `bench` wrote")
-    parser.add_argument("--kind", choices=figures.KINDS, help="only this plot (default: all)")
+    about = (
+        "only this plot: speed against size, a bar for each step of the ladder, both as an "
+        "overview, ratios to the best peer, scaling with threads, or the roofline (default: all)"
+    )
+    parser.add_argument("--kind", choices=figures.KINDS, help=about)
     about = "draw the ratios of every subject to this one (default: to the best peer)"
     parser.add_argument("--baseline", metavar="NAME", help=about)
     parser.add_argument("--out", metavar="DIR", help="where to write (default: beside the file)")

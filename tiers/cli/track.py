@@ -1,18 +1,15 @@
 """``gemm-tiers track``."""
 
-from __future__ import annotations
-
 import argparse
 import re
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from tiers.bench import tables
-from tiers.cli.arguments import as_usage_error
-
-if TYPE_CHECKING:
-    from tiers.learn.track import Track
+from tiers.cli.arguments import add_command, as_usage_error
+from tiers.learn.track import STAGES, Track, chart
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(act=_status, file="my_gemm.c")
     actions = parser.add_subparsers(metavar="ACTION")
     begin, check, hint, plot, status = (
-        actions.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        add_command(actions, name, text)
         for name, text in {
             "begin": "go to a stage: add its starting code to your file, and show its task",
             "check": "check and time your file; the exit status is 1 if it is wrong",
@@ -38,16 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for each, act in acts.items():
         each.set_defaults(act=act)
     for each in (parser, *acts):
-        each.add_argument(
-            "--file", default=argparse.SUPPRESS, help="your C file (default: my_gemm.c)"
-        )
+        each.add_argument("--file", default=argparse.SUPPRESS, help="(default: my_gemm.c)")
 
 
 def run(args: argparse.Namespace) -> int:
     """Do the action."""
-    # It imports pyplot, which other commands need not wait for.
-    from tiers.learn.track import Track
-
     with as_usage_error():
         return int(args.act(Track(args.file), args) or 0)
 
@@ -69,19 +61,13 @@ def _hint(track: Track, args: argparse.Namespace) -> None:
 
 
 def _plot(track: Track, args: argparse.Namespace) -> None:
-    from matplotlib.figure import Figure
-
-    from tiers.learn.track.chart import INCHES
-
-    figure = Figure(INCHES, layout="constrained")
+    figure = Figure(chart.INCHES, layout="constrained")
     track.plot(figure.subplots())
     figure.savefig(path := args.out or track.path.with_suffix(".png"), dpi=130)
     print(f"wrote {path}")
 
 
 def _status(track: Track, args: argparse.Namespace) -> None:
-    from tiers.learn.track import STAGES
-
     progress, lines = track.progress, [["stage", "goal", "your share of BLAS", ""]]
     for stage in STAGES:
         speed = progress.speeds.get(stage.number)

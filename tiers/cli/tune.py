@@ -1,12 +1,9 @@
 """``gemm-tiers tune``."""
 
-from __future__ import annotations
-
 import argparse
 
 from tiers.bench import tables, tuning
-from tiers.cli.arguments import UsageError, output_folder
-from tiers.cli.bench import progress
+from tiers.cli.arguments import UsageError, output_folder, progress
 from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import auto, profile
 from tiers.packed.machine import cpu_name

@@ -8,32 +8,20 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from tiers.bench.style import MARKERS, SHARED_SETTINGS
+from tiers.bench.style import PALETTE as PALETTE
 from tiers.learn.markdown import Markdown
 from tiers.packed.machine import cache_sizes
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 #: Every figure gives a matrix the same colour.
 COLOURS = dict(zip("ABC", PALETTE, strict=False))
-MARKERS = "os^Dv<>"
 
 
 def use_style() -> None:
     """Give matplotlib the look that all lessons share."""
-    plt.rcParams.update(
-        {
-            "figure.figsize": (7.5, 3.6),
-            "figure.dpi": 110,
-            "figure.constrained_layout.use": True,
-            "axes.prop_cycle": cycler(color=PALETTE),
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.axisbelow": True,
-            "axes.titlesize": "medium",
-            "grid.color": "0.9",
-            "legend.frameon": False,
-        }
-    )
+    plt.rcParams.update(SHARED_SETTINGS)
+    plt.rc("figure", figsize=(7.5, 3.6), dpi=110, **{"constrained_layout.use": True})
+    plt.rc("axes", prop_cycle=cycler(color=PALETTE), titlesize="medium")
 
 
 def number(value: float) -> str:
@@ -127,16 +115,10 @@ def curves(
 
 def mark_caches(axes: Axes) -> None:
     """Mark this CPU's cache sizes on an x axis that is in KiB."""
+    top = axes.get_xaxis_transform()
     for level, size in enumerate(cache_sizes(), 1):
         axes.axvline(size / 1024, color="0.5", linestyle=":")
-        axes.text(
-            size / 1024,
-            1,
-            f"L{level}",
-            ha="center",
-            va="bottom",
-            transform=axes.get_xaxis_transform(),
-        )
+        axes.text(size / 1024, 1, f"L{level}", ha="center", va="bottom", transform=top)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markdown:

@@ -3,9 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 
-from tiers.testing.compiler import FLAGS, NATIVE, CompileError, link, new_folder, run
-
-__all__ = ["FLAGS", "NATIVE", "CompileError", "Library", "compile_c", "new_folder", "run"]
+from tiers.testing.compiler import link, saved
 
 
 class Library(ctypes.CDLL):
@@ -27,5 +25,4 @@ def compile_c(source: str, flags: Sequence[str] = ()) -> Library:
     >>> compile_c("int twice(int x) { return 2 * x; }").twice(21)
     42
     """
-    (cell := new_folder() / "cell.c").write_text(source, encoding="utf-8")
-    return Library(str(link(cell, flags)))
+    return Library(str(link(saved("cell.c", source), flags)))

@@ -1,33 +1,28 @@
-"""A stopwatch small enough to read. `tiers.bench` is the thorough one."""
+"""The lessons' ways to use the clock of `tiers.bench.timing`, and their operands."""
 
 from collections.abc import Callable, Mapping
-from time import perf_counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tiers.bench.timing import Effort, race
+from tiers.testing.frames import aligned
+
+#: A turn lasts a twentieth of a second, or a few calls. One of over half a second is not repeated.
+EFFORT = Effort(block_seconds=0.05, longest_block_seconds=0.3, budget_seconds=1, least_rounds=0)
+
 
 def best_time(function: Callable[..., object], /, *args: Any, **options: Any) -> float:
-    """Return the seconds that the fastest of several calls of ``function(*args, **options)`` took.
-
-    It repeats for a twentieth of a second, and at least three times unless the calls are slow.
-    The first call pays for cold caches and fresh pages, so it is rarely the one that counts.
-    """
-    times: list[float] = []
-    spent = 0.0
-    while spent < 0.05 or (len(times) < 3 and spent < 0.5):
-        start = perf_counter()
-        function(*args, **options)
-        times.append(perf_counter() - start)
-        spent += times[-1]
-    return min(times)
+    """Return the seconds of the fastest of several calls of ``function(*args, **options)``."""
+    return race([partial(function, *args, **options)], EFFORT._replace(rounds=1))[0]
 
 
 def best_times(ways: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
     """Return `best_time` for each function. They take turns, so a slow spell falls on all alike."""
-    times = [{name: best_time(way) for name, way in ways.items()} for _ in range(rounds)]
-    return {name: min(each[name] for each in times) for name in ways}
+    effort = EFFORT._replace(rounds=rounds, least_rounds=rounds - 1)
+    return dict(zip(ways, race(ways.values(), effort), strict=True))
 
 
 def gflops(function: Callable[..., object], a: Any, b: Any, /, *args: Any, **options: Any) -> float:
@@ -50,12 +45,5 @@ def operands(
     n, k = (m if size is None else size for size in (n, k))
     random = np.random.default_rng(0).random
     a, b = (2 * random(shape, np.float32) - 1 for shape in ((m, k), (k, n)))
-    return _on_a_line(a.astype(dtype, copy=False)), _on_a_line(b.astype(dtype, copy=False))
-
-
-def _on_a_line(x: NDArray[Any]) -> NDArray[Any]:
-    """Copy `x` to the start of a cache line. Left to chance, vector loads may straddle two."""
-    raw = np.empty(x.nbytes + 64, np.uint8)
-    copy = np.ndarray(x.shape, x.dtype, raw, -raw.ctypes.data % 64)
-    copy[...] = x
-    return copy
+    # Each starts on a cache line. Left to chance, vector loads may straddle two.
+    return aligned(a.astype(dtype, copy=False), 64), aligned(b.astype(dtype, copy=False), 64)

@@ -1,23 +1,18 @@
 """The cases that the checker tries, and the numbers in them."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.frames import LAYOUTS
 from tiers.testing.reference import finfo
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from numpy.typing import DTypeLike, NDArray
 
 #: A sum of one term may be off by this many roundings, whatever k is. That leaves room for
 #: Strassen's method, and none for operands that were rounded to a narrower type.

@@ -1,11 +1,12 @@
 """`check_gemm`: try every case, then shrink and diagnose the first that fails."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tiers.core.errors import UnsupportedError
 from tiers.dispatch.registry import load
@@ -15,12 +16,6 @@ from tiers.testing.functions import Function
 from tiers.testing.report import Failure, Report
 from tiers.testing.shrinking import Trials, shrink
 from tiers.testing.subjects import Subject, Symptom
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from types import ModuleType
-
-    from numpy.typing import DTypeLike
 
 # No function is tried at an edge beyond this.
 LARGEST_MULTIPLE = 4096
@@ -119,31 +114,20 @@ def _investigate(trials: Trials, case: Case, symptom: Symptom) -> Failure:
 
 
 def read_options(
-    dtypes: Any, multiple_of: int, device: str, seed: int
+    dtypes: Any = None, multiple_of: int = 1, device: str = "cpu", seed: int = 0, **others: Any
 ) -> tuple[list[str] | None, ModuleType]:
-    """Refuse a bad option. Return the names of the dtypes, and NumPy or CuPy."""
+    """Refuse a bad option of `check_gemm`. Return the names of the dtypes, and NumPy or CuPy."""
     for name, value, least in (("multiple_of", multiple_of, 1), ("seed", seed, 0)):
         if not isinstance(value, (int, np.integer)) or value < least:
             raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
     if multiple_of > LARGEST_MULTIPLE:
         raise ValueError(f"multiple_of can be at most {LARGEST_MULTIPLE}, not {multiple_of}.")
-    return None if dtypes is None else _dtype_names(dtypes), _array_module(device)
-
-
-def _dtype_names(dtypes: Any) -> list[str]:
     if isinstance(dtypes, (str, type, np.dtype)):
         dtypes = [dtypes]
-    names = [dtype_name(dtype) for dtype in dtypes]
-    if not names:
+    if dtypes is not None and not (dtypes := list(dict.fromkeys(map(dtype_name, dtypes)))):
         raise ValueError("dtypes is empty, so nothing would be checked. Name one, or pass None.")
-    return list(dict.fromkeys(names))
-
-
-def _array_module(device: str) -> ModuleType:
-    if device == "cpu":
-        return np
-    if device not in ("gpu", "cuda"):
+    if device not in ("cpu", "gpu", "cuda"):
         raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}.")
-    if why := load("cuda").missing(None):
+    if device != "cpu" and (why := load("cuda").missing(None)):
         raise UnsupportedError(f"cannot check on the GPU: {why}.")
-    return import_module("cupy")
+    return dtypes, np if device == "cpu" else import_module("cupy")

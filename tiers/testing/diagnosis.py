@@ -1,21 +1,16 @@
 """The likely cause of a failure, found by experiment: what must change for the case to pass?"""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiers.core.rules import as_dtype
+from tiers.testing.cases import Case
 from tiers.testing.reference import verify
-from tiers.testing.shrinking import AXES
-
-if TYPE_CHECKING:
-    from tiers.testing.cases import Case
-    from tiers.testing.shrinking import Trials
-    from tiers.testing.subjects import Symptom
+from tiers.testing.shrinking import AXES, Trials
+from tiers.testing.subjects import Symptom
 
 # Every usual tile divides one of these.
 TILE_MULTIPLES = (4, 8, 16, 48, 64, 40, 128)

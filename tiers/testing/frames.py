@@ -1,16 +1,11 @@
 """Matrices framed by sentinels, which show a read or a write that strays outside."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from types import ModuleType
-
-    from numpy.typing import NDArray
+from numpy.typing import NDArray
 
 LAYOUTS = ("contiguous", "padded", "column-major", "strided", "reversed")
 # Sentinels before and after the matrix: as many as the widest row of a tile.
@@ -25,7 +20,7 @@ class Frame:
 
     Around an input lies NaN, which spoils every sum that reads it. Around an `output` lies a
     number, since adding to a NaN would leave no trace. A `raw` matrix is for C, which may stray by
-    whole rows, so it has more sentinels.
+    whole rows, so it has more sentinels. `sentinel` and `guard` choose their value and number.
     """
 
     def __init__(
@@ -36,6 +31,8 @@ class Frame:
         *,
         output: bool = False,
         raw: bool = False,
+        sentinel: float | None = None,
+        guard: int = 0,
     ) -> None:
         *batch, rows, cols = values.shape
         stored, self._index = {
@@ -46,15 +43,16 @@ class Frame:
             "reversed": ((rows, cols), np.s_[..., ::-1, ::-1]),
         }[layout]
         self._shape, self._transposed = (*batch, *stored), layout == "column-major"
-        sentinel = SENTINEL if output or values.dtype.kind in "iu" else np.nan
-        self._guard = GUARD + raw * GUARD_ROWS * cols
+        if sentinel is None:
+            sentinel = SENTINEL if output or values.dtype.kind in "iu" else np.nan
+        self._guard = guard or GUARD + raw * GUARD_ROWS * cols
         self._before = np.full(math.prod(self._shape) + 2 * self._guard, sentinel, values.dtype)
         if raw and output:  # Even adding 0 changes a bit of a signalling NaN.
             self._before.view(np.uint32)[:] = SIGNALLING_NAN
         self._view(self._before)[...] = values
         self._memory, self._output = xp.array(self._before), output
-        if raw and xp is np:
-            self._memory = _misaligned(self._before)
+        if raw and xp is np:  # Misaligned, so that aligned loads fail on every run alike.
+            self._memory = aligned(self._before, 64, past=16)
         self.array = self._view(self._memory)
 
     def _view(self, memory: Any) -> Any:
@@ -69,10 +67,12 @@ class Frame:
         return np.array_equal(after.view(np.uint8), self._before.view(np.uint8))
 
 
-def _misaligned(x: NDArray[Any]) -> NDArray[Any]:
-    """Copy `x` to 16 bytes past a multiple of 64, so that aligned loads fail on every run alike."""
-    memory = np.empty(x.nbytes + 64, np.uint8)
-    copy: NDArray[Any] = np.ndarray(x.shape, x.dtype, memory, (16 - memory.ctypes.data) % 64)
+def aligned(x: NDArray[Any], multiple: int, past: int = 0) -> NDArray[Any]:
+    """Copy `x`, in C order, to an address that is `past` bytes after a multiple of `multiple`."""
+    memory = np.empty(x.nbytes + multiple, np.uint8)
+    copy: NDArray[Any] = np.ndarray(
+        x.shape, x.dtype, memory, (past - memory.ctypes.data) % multiple
+    )
     copy[...] = x
     return copy
 

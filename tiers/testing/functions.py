@@ -1,7 +1,5 @@
 """Someone's own matrix product, in whichever of the usual forms they wrote it."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ class Function:
     device: str = "cpu"
 
     @classmethod
-    def of(cls, call: Callable[..., Any]) -> Function:
+    def of(cls, call: Callable[..., Any]) -> "Function":
         """Wrap a Python function. It writes if it cannot be called without a third argument."""
         if isinstance(call, Function):
             return call

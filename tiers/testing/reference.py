@@ -4,19 +4,13 @@ Nothing here calls a tier. Every reference is built from NumPy's float64 product
 operands so short that it makes no error that matters.
 """
 
-from __future__ import annotations
+from importlib import import_module
+from typing import Any, Literal, NamedTuple, Self
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
-    Array = NDArray[Any]
-
-finfo: Any = ml_dtypes.finfo  # NumPy's does not know bfloat16.
+Array = NDArray[Any]
 
 LIMB_BITS = 16
 # A big product is verified through this many checksums a row.
@@ -60,10 +54,10 @@ class Expected(NamedTuple):
             f"{result[first].item()}, not {self.value[first].item()}{allowed}"
         )
 
-    def exactly(self) -> Expected:
+    def exactly(self) -> Self:
         """Allow no error, for operands whose sums are exact in any order."""
         rounded = self.value.astype(self.dtype).astype(self.value.dtype)
-        return Expected(rounded, np.zeros_like(self.tolerance), self.dtype)
+        return self._replace(value=rounded, tolerance=np.zeros_like(self.tolerance))
 
 
 def expect(
@@ -151,6 +145,11 @@ def checksums_agree(a: Array, b: Array, result: Array, compute: str | None) -> b
 
 
 # Tolerances
+
+
+def finfo(dtype: DTypeLike) -> Any:
+    """Return the limits of a float dtype. Only bfloat16 needs ml_dtypes, which is slow to load."""
+    return (import_module("ml_dtypes") if np.dtype(dtype).kind == "V" else np).finfo(dtype)
 
 
 def summing_error(

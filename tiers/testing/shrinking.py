@@ -1,15 +1,11 @@
 """From a case that fails to the smallest and plainest one that still does."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tiers.testing.cases import Case
-
-if TYPE_CHECKING:
-    from tiers.testing.subjects import Subject, Symptom
+from tiers.testing.subjects import Subject, Symptom
 
 AXES = ("m", "n", "k")
 # One draw of a few small numbers can hide a bug by luck.

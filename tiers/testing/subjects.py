@@ -1,12 +1,13 @@
 """The subject of a check, a tier or a function: which sizes matter to it, and trying one case."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from traceback import extract_tb
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiers.core.errors import UnsupportedError
 from tiers.core.rules import DTYPE_NAMES, as_dtype
@@ -16,12 +17,6 @@ from tiers.testing.frames import Frame, to_host
 from tiers.testing.functions import Function, from_lists
 from tiers.testing.litter import littered
 from tiers.testing.reference import Expected, expect
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from types import ModuleType
-
-    from numpy.typing import NDArray
 
 # An example of each way in which the result's dtype can differ from an operand's.
 MIXED_TYPES = (

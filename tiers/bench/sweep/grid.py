@@ -1,20 +1,17 @@
 """The calls of the sweep: shapes by dtypes by layouts, and a few that need particular values."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tiers.bench import cases
+from tiers.bench.cases import Array, Shape
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.cases import random_matrix
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 #: The shapes of a and b. In place of b's, "a.T" makes b a view of a.
 Shapes = tuple[Shape, Shape | Literal["a.T"]]
 
@@ -30,12 +27,13 @@ KINDS: dict[str, list[Shapes]] = {
     "large": [sizes(520, 520, 520)],
     "vector": [((100_000,), (100_000,)), ((700, 600), (600,)), ((600,), (600, 700))],
     "thin": [sizes(12, 400, 400), sizes(4000, 6, 40)],
-    "long-k": [sizes(3, 3, 50_000), sizes(16, 16, 8000)],
+    "long-k": [sizes(3, 3, 50_000), sizes(16, 16, 8000), ((100_000,), (100_000, 5))],
     "short-k": [sizes(500, 500, 1), sizes(400, 400, 8)],
     "stacks": [
         *(sizes(n, n, n, 5000) for n in (2, 3, 4)),
         sizes(3, 1, 3, 10_000),
         sizes(1, 1, 8, 10_000),
+        sizes(12, 1, 12, 3000),
         sizes(16, 16, 16, 200),
     ],
     "stack-by-one": [((5000, 4, 4), (4, 4)), ((32, 6, 96), (96, 96)), ((3, 3), (5000, 3, 2))],
@@ -58,30 +56,14 @@ MOST_TERMS = 1 << 23
 DTYPES_IN_EVERY_LAYOUT = ("float32", "complex128", "int16")
 
 
-def _plain(x: Array) -> Array:
-    return x
-
-
-def _strided(x: Array) -> Array:
-    return x.repeat(2, -1)[..., ::2]
-
-
-def _transposed(x: Array) -> Array:
-    return x.mT.copy().mT if x.ndim > 1 else x
-
-
-def _broadcast(x: Array) -> Array:
-    return np.broadcast_to(x[:1], x.shape)
-
-
-#: What is done to a, and to b.
-LAYOUTS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
-    "c": (_plain, _plain),
-    "fortran": (np.asfortranarray, np.asfortranarray),
-    "b.t": (_plain, _transposed),
-    "strided": (_strided, _strided),
-    "reversed": (np.flip, np.flip),
-    "broadcast": (_broadcast, _plain),
+#: How a and b lie in memory, each as one of `cases.LAYOUTS`.
+LAYOUTS = {
+    "c": ("N", "N"),
+    "fortran": ("F", "F"),
+    "b.t": ("N", "T"),
+    "strided": ("x[..., ::2]", "x[..., ::2]"),
+    "reversed": ("flipped", "flipped"),
+    "broadcast": ("x[:1]", "N"),
 }
 
 
@@ -119,7 +101,7 @@ class Point(NamedTuple):
                 x = (rng.random(shape, np.float32) < (self.ones or 0.5)).astype(dtypes[side])
             else:
                 x = random_matrix(rng, shape, dtypes[side], values)
-            return LAYOUTS[self.layout][side](x)
+            return cases.LAYOUTS[LAYOUTS[self.layout][side]](x)
 
         a_shape, b_shape = self.shapes
         a = draw(a_shape, 0)

@@ -17,8 +17,7 @@ from tiers.learn.lab.probe import probe, sums_start_at_zero
 from tiers.learn.markdown import Markdown
 from tiers.packed.lab import describe, multiply
 from tiers.testing import check_gemm
-from tiers.testing.compiler import refusal
-from tiers.testing.languages.source import FILL_LOCALS
+from tiers.testing.compiler import FILL_LOCALS, refusal
 
 LANGUAGES = {"c": build.from_c, "cython": build.from_cython}
 NO_SIMD = ("-DNO_SIMD", "-fno-tree-vectorize", "-fno-tree-slp-vectorize")

@@ -1,17 +1,14 @@
 """Times the model with each kind of layer, beside the same code on plain NumPy."""
 
 import argparse
-import time
+from functools import partial
 
-from threadpoolctl import threadpool_limits
-
-from tiers.learn import best_time
+from tiers.bench.tables import columns, count, duration
+from tiers.bench.timing import Effort, at_most, race
 from tiers.learn.minilm import Fused, Int8, Int8Weights, MiniLM, Plain, Prepacked, Unfused, load
 from tiers.learn.minilm.sentences import SENTENCES
 
-ROUNDS = 3
-# One library's idle threads spin for a while, and would slow the next library down.
-PAUSE = 0.25
+EFFORT = Effort(block_seconds=0.05, longest_block_seconds=0.3, least_rounds=3)
 
 
 def main() -> None:
@@ -28,24 +25,19 @@ def main() -> None:
         parser.exit(1, f"{parser.prog}: {error}\n")
 
     layers = (Plain, Unfused, Fused, Prepacked, Int8Weights, Int8)
-    models = {layer.__name__: MiniLM(checkpoint, layer) for layer in layers}
-    inputs = (SENTENCES[:1], SENTENCES)
-    exact = models["Plain"].embed(SENTENCES)
-    cosines = {name: (m.embed(SENTENCES) * exact).sum(axis=1).min() for name, m in models.items()}
+    models = [MiniLM(checkpoint, layer) for layer in layers]
+    inputs, exact = (SENTENCES[:1], SENTENCES), models[0].embed(SENTENCES)
+    cosines = [(model.embed(SENTENCES) * exact).sum(axis=1).min() for model in models]
     sizes = ["{} x {} tokens".format(*checkpoint.tokenize(batch)[0].shape) for batch in inputs]
 
     for threads in arguments.threads:
-        rounds: dict[str, list[list[float]]] = {name: [] for name in models}
-        with threadpool_limits(threads):
-            for name in list(models) * ROUNDS:
-                time.sleep(PAUSE)
-                rounds[name].append([best_time(models[name].embed, batch) for batch in inputs])
-        best = {name: list(map(min, zip(*times, strict=True))) for name, times in rounds.items()}
-        print(f"{f'{threads} thread(s)':12}{sizes[0]:>20}{sizes[1]:>20}{'least cosine':>15}")
-        for name, times in best.items():
-            pairs = zip(times, best["Plain"], strict=True)
-            columns = "".join(f"{1e3 * ours:10.1f} ms {peer / ours:5.2f}x" for ours, peer in pairs)
-            print(f"{name:12}{columns}{cosines[name]:15.4f}", flush=True)
+        with at_most(threads):
+            times = [race([partial(m.embed, x) for m in models], EFFORT, threads) for x in inputs]
+        rows = [[count(threads, "thread"), *sizes, "least cosine"]]
+        for i, layer in enumerate(layers):
+            cells = [f"{duration(each[i])} {each[0] / each[i]:5.2f}x" for each in times]
+            rows.append([layer.__name__, *cells, f"{cosines[i]:.4f}"])
+        print(columns(rows), flush=True)
 
 
 if __name__ == "__main__":

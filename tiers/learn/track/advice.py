@@ -2,13 +2,15 @@
 
 import re
 
-from tiers.bench import Grade
+from tiers.grading.grade import Grade
+from tiers.grading.languages.source import NO_OPENMP
 from tiers.learn import assembly
 from tiers.learn.lab import vector_registers
 from tiers.learn.track.attempt import Attempt
-from tiers.learn.track.source import mentions, without_comments
+from tiers.learn.track.source import mentions
 from tiers.learn.track.stages import PACKING, TILE, VECTORS, WHOLE_TILES
 from tiers.packed.machine import cache_sizes
+from tiers.testing.compiler import OPENMP, refusal, without_comments
 
 # Two units that each take four cycles need this many sums to stay busy.
 ENOUGH_SUMS = 8
@@ -118,6 +120,8 @@ def _busy_machine(attempt: Attempt, grade: Grade) -> str | None:
 def _threads(attempt: Attempt, grade: Grade) -> str | None:
     if attempt.threads == 1 or not grade.gflops:
         return None
+    if refusal([OPENMP]):
+        return f"No threads are started. {NO_OPENMP}"
     if not re.search(r"#\s*pragma\s+omp\s+parallel", without_comments(attempt.text)):
         return "No threads are started. Put #pragma omp parallel for before the loop over shares."
     gain = grade.gflops / attempt.gflops(attempt.stage.shape)

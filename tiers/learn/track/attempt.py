@@ -1,24 +1,25 @@
 """A learner's file at one stage, and the experiments that can be made on it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from tiers.bench import Grade, Record
+from tiers.bench import Record
 from tiers.bench.cases import Case
-from tiers.bench.isolated import Submission
 from tiers.bench.timing import Effort
 from tiers.core.parallel.threads import default_threads
+from tiers.grading.grade import Grade
+from tiers.grading.hand_in import HandIn
+from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.timing import Timer
 from tiers.learn import assembly
 from tiers.learn.track.sanitizer import Run, Sanitized
 from tiers.learn.track.stages import Stage
 from tiers.learn.track.tracing import trace
-from tiers.testing import HandIn, compiler
-from tiers.testing.isolation import SubmissionError, run_isolated
+from tiers.testing import compiler
 
 SIZES = ("MR", "NR", "MC", "KC", "NC")
 EFFORT = Effort(rounds=5)
@@ -45,23 +46,22 @@ class Attempt:
     def grade(self, timed: bool = True) -> Grade:
         """Check it, and if it is right, time it beside BLAS."""
         verdict = self._hand_in.check(multiple_of=self.stage.multiple_of)
-        records = self._time(self.stage.shape, self.threads, ["numpy"]) if timed and verdict else []
+        records = self._time(self.stage.shape, self.threads, True) if timed and verdict else []
         return Grade(self._hand_in.name, verdict, records)
 
-    def edited(self, text: str) -> Attempt:
+    def edited(self, text: str) -> Self:
         """Return an attempt on a temporary file that holds `text`."""
-        (path := compiler.new_folder() / "edited.c").write_text(text, encoding="utf-8")
-        return Attempt(path, self.stage, self.time_limit)
+        return replace(self, path=compiler.saved("edited.c", text))
 
     def gflops(self, shape: tuple[int, int, int]) -> float:
         """Time it on one thread, on another product. The rate is NaN if that fails."""
-        return self._time(shape, 1, [])[0].gflops
+        return self._time(shape, 1, False)[0].gflops
 
     def trace(self, m: int, n: int, k: int) -> str | None:
         """Look for a wrong address, in a product of these sizes."""
         try:
             found = run_isolated(trace, self._hand_in, m, n, k, time_limit=self.time_limit)
-        except SubmissionError:
+        except HandInError:
             return None
         return found and str(found)
 
@@ -127,9 +127,8 @@ class Attempt:
         flags = self._hand_in.source().compiler_flags()
         return Sanitized(self.text, flags, min(self.threads, 4), self.time_limit)
 
-    def _time(self, shape: tuple[int, int, int], threads: int, beside: list[str]) -> list[Record]:
-        case = Case.of(*shape, dtype="float32")
-        return Submission(self._hand_in, beside=beside).measure(case, [threads], EFFORT)
+    def _time(self, shape: tuple[int, int, int], threads: int, beside_blas: bool) -> list[Record]:
+        return Timer(self._hand_in, beside_blas).measure(Case.of(*shape), [threads], EFFORT)
 
     def _compile(self, text: str, flags: Sequence[str]) -> Path:
         usual = self._hand_in.source().compiler_flags()

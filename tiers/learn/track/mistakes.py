@@ -3,12 +3,13 @@
 import re
 from dataclasses import replace
 
-from tiers.bench import Grade
+from tiers.grading.grade import Grade
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.sanitizer import Run
-from tiers.learn.track.source import mentions, without_comments
+from tiers.learn.track.source import mentions
 from tiers.learn.track.stages import EDGES, PACKING, STAGES, TILE, VECTORS, WHOLE_TILES
 from tiers.testing import Failure
+from tiers.testing.compiler import without_comments
 
 # A wrong address can lie behind each of these general diagnoses.
 VAGUE = ("wrong values", "uninitialised sums", "stale memory", "second cache block")

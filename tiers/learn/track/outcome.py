@@ -1,10 +1,9 @@
 """What a check of one stage found."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
 
+from tiers.grading.languages.source import NO_OPENMP
 from tiers.learn.charts import number
 from tiers.learn.track import advice, mistakes
 from tiers.learn.track.attempt import Attempt
@@ -58,7 +57,8 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
     grade = attempt.grade(timed and not run)
     verdict, too_slow = grade.verdict, "did not finish" in grade.note
     if verdict.status == "error":
-        return wrong(HEADLINES["error"], verdict.details or verdict.message)
+        brief = NO_OPENMP in verdict.message or not verdict.details
+        return wrong(HEADLINES["error"], verdict.message if brief else verdict.details)
     if not grade.ok and not too_slow:
         headline = HEADLINES.get(verdict.status, "not right yet")
         return wrong(headline, _wrapped(mistakes.explain(attempt, grade)))

@@ -1,10 +1,8 @@
 """How far a learner has come. It is kept in a JSON file beside their C file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tiers.dispatch.storage import read_json, write_json
 from tiers.learn.track.stages import stage
@@ -33,7 +31,7 @@ class Progress:
     speeds: dict[int, Speed] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: Path) -> Progress:
+    def load(cls, path: Path) -> Self:
         """Read `path`. If there is no such file, the learner is at the start."""
         if not path.exists():
             return cls()

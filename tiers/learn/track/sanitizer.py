@@ -6,7 +6,6 @@ such code, so the file becomes a small program, which multiplies matrices of the
 
 import os
 import re
-import shlex
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -52,7 +51,7 @@ int main(int count, char **words) {
     gemm(m, n, k, track_matrix('a', m * k), track_matrix('b', k * n), track_matrix('c', m * n));
 }
 """
-FLAGS = ("-fsanitize=address", "-g", "-O1", "-w", compiler.NATIVE)
+FLAGS = ("-fsanitize=address", "-g", "-O1", "-w")
 SETTINGS = {
     "ASAN_OPTIONS": "detect_leaks=0:allow_addr2line=1:hard_rss_limit_mb=4000",
     "OMP_WAIT_POLICY": "passive",
@@ -79,15 +78,12 @@ class Sanitized:
     """The program made of `text`. If the compiler has no sanitizer, its runs find nothing."""
 
     def __init__(self, text: str, flags: Sequence[str], threads: int, time_limit: float) -> None:
-        folder = compiler.new_folder()
-        (folder / "learner.c").write_text(text, encoding="utf-8")
-        (folder / "program.c").write_text(PROGRAM)
-        self._program, self._time_limit = folder / "program", time_limit
+        source = compiler.saved("program.c", PROGRAM)
+        source.with_name("learner.c").write_text(text, encoding="utf-8")
+        self._program, self._time_limit = source.with_suffix(""), time_limit
         self._settings = os.environ | SETTINGS | {"OMP_NUM_THREADS": str(threads)}
-        cc, own_flags = (shlex.split(os.environ.get(name, "")) for name in ("CC", "CFLAGS"))
-        command = [*(cc or ["cc"]), *FLAGS, "program.c", *own_flags, *flags, "-o", "program"]
         with suppress(compiler.CompileError, OSError):
-            compiler.run(command, folder)
+            compiler.link(source, [*FLAGS, *flags], program=True)
 
     def run(self, shape: tuple[int, int, int]) -> Run:
         """Multiply matrices of these sizes, and stop at the first fault."""

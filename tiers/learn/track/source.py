@@ -3,13 +3,7 @@
 import re
 
 from tiers.learn.track.stages import Stage
-
-COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-
-
-def without_comments(source: str) -> str:
-    """Replace comments and strings with as many spaces, so that the rest keeps its place."""
-    return COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), source)
+from tiers.testing.compiler import without_comments
 
 
 def mentions(source: str, name: str) -> int:

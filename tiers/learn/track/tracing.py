@@ -5,12 +5,12 @@ be zero. When each element of B holds its own index, C shows which elements were
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiers.testing import HandIn
+from tiers.grading.hand_in import HandIn
+from tiers.testing.frames import Frame
 
 Matrix = NDArray[np.float32]
 Multiply = Callable[..., Matrix]
@@ -19,12 +19,16 @@ UNTOUCHED = -7.0
 
 def trace(hand_in: HandIn, m: int, n: int, k: int) -> str | None:
     """Say which address is wrong, if one is. It runs the code, so call it in `run_isolated`."""
-    function = hand_in.load(checking=True)
+    function, untouched = hand_in.load(checking=True), np.full((m, n), UNTOUCHED, np.float32)
 
     def multiply(a: Matrix, b: Matrix, around: tuple[float, float] = (0, 0)) -> Matrix:
-        c = _framed(np.full((m, n), UNTOUCHED), 0)
-        function(_framed(a, around[0]), _framed(b, around[1]), c)
-        return c
+        # The margins are so wide that a wrong address near a matrix is no crash.
+        a, b, c = (
+            Frame(x, "contiguous", sentinel=value, guard=x.size + 256 * max(x.shape)).array
+            for x, value in zip((a, b, untouched), (*around, 0), strict=True)
+        )
+        function(a, b, c)
+        return np.asarray(c)
 
     zeros, ones = np.zeros((m, k), np.float32), np.ones((k, n), np.float32)
     c = multiply(zeros, ones)
@@ -83,11 +87,3 @@ def _follow(multiply: Multiply, m: int, n: int, k: int, i: int, p: int) -> str |
 
 def _first(mask: NDArray[np.bool]) -> list[int]:
     return [int(index) for index in np.argwhere(mask)[:1].ravel()]
-
-
-def _framed(x: NDArray[Any], around: float) -> Matrix:
-    """Copy `x` into the middle of a larger array, so that a wrong address near it is no crash."""
-    margin = x.size + 256 * max(x.shape)
-    memory = np.full(x.size + 2 * margin, around, np.float32)
-    memory[margin:-margin] = x.ravel()
-    return memory[margin:-margin].reshape(x.shape)

@@ -1,7 +1,5 @@
 """`Track`: all that a learner does, from a notebook or through ``gemm-tiers track``."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

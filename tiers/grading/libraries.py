@@ -3,8 +3,6 @@
 This is evidence for a marker to follow up. It finds the usual calls, and no disguised one.
 """
 
-from __future__ import annotations
-
 import dis
 import inspect
 import re
@@ -18,10 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiers.testing.isolation import SubmissionError, run_isolated
-from tiers.testing.languages import notebook
-from tiers.testing.languages.source import Source, without_comments
-from tiers.testing.submissions import HandIn
+from tiers.grading.hand_in import HandIn
+from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.languages import notebook
+from tiers.grading.languages.source import Source
+from tiers.testing.compiler import without_comments
 
 #: The names of libraries' products, in Python.
 PRODUCTS = re.compile(
@@ -55,7 +54,7 @@ def library_use(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> Lib
         return _read(source)
     try:
         return LibraryUse(*run_isolated(_watch, hand_in, shape, dtype, **hand_in.limits))
-    except SubmissionError:  # The timing reports a failure on this shape.
+    except HandInError:  # The timing reports a failure on this shape.
         return LibraryUse()
 
 
@@ -63,7 +62,7 @@ def _read(source: Source) -> LibraryUse:
     if source.path.suffix.lower() == ".pyx":
         code = re.sub(r'(?s:""".*?""")|#.*', "", source.text)
     else:
-        code = re.sub(r'"(\\.|[^"\\\n])*"', "", without_comments(source.text))
+        code = without_comments(source.text)
     calls = sorted({found[0].strip(" .(") for found in COMPILED_PRODUCTS.finditer(code)})
     if not calls:
         return LibraryUse()

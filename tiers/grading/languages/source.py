@@ -1,19 +1,15 @@
 """`Source`, which is all that a language needs to load a hand-in."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiers.grading.isolation import HandInError
 from tiers.testing import compiler
 from tiers.testing.functions import Function
-from tiers.testing.isolation import SubmissionError
 
-# Fills each local variable with a byte pattern, so that reading one that was never set is a sure
-# failure. GCC has it from version 12, and clang from 8.
-FILL_LOCALS = "-ftrivial-auto-var-init=pattern"
+NO_OPENMP = "This compiler lacks OpenMP. Name one that has it in CC."
 
 
 class Source(NamedTuple):
@@ -31,40 +27,43 @@ class Source(NamedTuple):
 
     def compiler_flags(self) -> list[str]:
         """Return the flags for C, or for the C that Cython writes."""
-        flags = ["-pthread", "-lm", f"-I{self.path.resolve().parent}"]
-        if re.search(r"\bomp\b|_OPENMP|cython\.parallel|\bprange\b", self.text):
-            flags.append("-fopenmp")
-        if self.checking and compiler.refusal([FILL_LOCALS]) is None:
-            flags.append(FILL_LOCALS)
-        return [*flags, *self.flags]
+        # Code that uses no OpenMP loses nothing by the flag, and a header may hide such a use.
+        wanted = [compiler.OPENMP, *[compiler.FILL_LOCALS] * self.checking]
+        taken = [flag for flag in wanted if not compiler.refusal([flag])]
+        return ["-pthread", "-lm", f"-I{self.path.resolve().parent}", *taken, *self.flags]
 
-    def built(self, name: str, text: str, link: Callable[[Path], Path]) -> Path:
+    def built(self, name: str, text: str, link: Callable[..., Path], flags: Sequence[str]) -> Path:
         """Save `text` as `name`, and return the library that `link` makes of it."""
         (folder := self.folder / ("check" if self.checking else "time")).mkdir(exist_ok=True)
         # The rename comes last, so a compiler that is killed leaves no half-written library.
         if not (library := folder / "built.so").exists():
             (folder / name).write_text(text, encoding="utf-8")
             try:
-                link(folder / name).rename(library)
+                link(folder / name, [*flags, *self.compiler_flags()]).rename(library)
             except compiler.CompileError as error:
                 raise does_not_compile(str(error)) from None
+            except FileNotFoundError as error:
+                cure = "Install GCC or clang, or name one in CC."
+                raise HandInError(f"there is no compiler {error.filename}. {cure}") from None
         return library
 
     def find(self, namespace: dict[str, Any]) -> Function:
         """Return the function, from the names that the code has defined."""
         if not callable(function := namespace.get(self.function)):
-            raise SubmissionError("error", f"{self.path} has no function {self.function!r}")
+            raise HandInError(f"{self.path} has no function {self.function!r}")
         return Function.of(function)
 
 
-def does_not_compile(said: str) -> SubmissionError:
+def does_not_compile(said: str) -> HandInError:
     """Sum up what a compiler said by its first error."""
     details = said.partition("does not compile:\n")[2].strip() or said
     first = re.search(r"^.*(\berror\b:|\.pyx:\d+:\d+:|undefined reference).*", details, re.M)
     line = first[0] if first else details.splitlines()[0]
-    return SubmissionError("error", f"it does not compile: {line}", details)
+    return HandInError(f"it does not compile: {line}{openmp_note(line)}", details)
 
 
-def without_comments(code: str) -> str:
-    """Blank out the comments of C or CUDA."""
-    return re.sub(r"//[^\n]*|/\*.*?\*/", " ", code, flags=re.DOTALL)
+def openmp_note(complaint: str) -> str:
+    """Say so if what a compiler or a loader misses is OpenMP, which is no fault of the code."""
+    if re.search(r"\b_?omp(\.h|_\w+)", complaint) and compiler.refusal([compiler.OPENMP]):
+        return f". {NO_OPENMP}"
+    return ""

@@ -5,8 +5,6 @@ BLOCK_X x BLOCK_Y threads and SHARED_BYTES of dynamic shared memory, and compute
 TILE_N columns of c. The grid covers c, with x along the columns.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
@@ -14,11 +12,12 @@ import numpy as np
 
 from tiers import cudasim
 from tiers.gpu import device
+from tiers.grading.isolation import HandInError
+from tiers.grading.languages.c import SIGNATURE
+from tiers.grading.languages.source import Source, does_not_compile
+from tiers.testing.compiler import without_comments
 from tiers.testing.frames import to_host
 from tiers.testing.functions import Function
-from tiers.testing.isolation import SubmissionError
-from tiers.testing.languages.c import SIGNATURE
-from tiers.testing.languages.source import Source, does_not_compile, without_comments
 
 # This follows the hand-in's code. A macro may be any expression, so the compiler works them out.
 ENDING = """
@@ -54,7 +53,7 @@ def load(source: Source) -> Function:
     kernel = rf'(?:extern\s+"C"\s+)?(__global__\b[^;{{}}\n]*\s+{source.function}\s*\()'
     if not re.search(kernel, without_comments(source.text)):
         wanted = f"it must define __global__ {SIGNATURE.format(source.function)}"
-        raise SubmissionError("error", f"{source.path} has no kernel {source.function!r}: {wanted}")
+        raise HandInError(f"{source.path} has no kernel {source.function!r}: {wanted}")
     # CuPy finds a kernel by its name, which C++ would mangle.
     code = re.sub(kernel, r'extern "C" \1', re.sub(BUILT_IN, "", source.text)) + "\n" + ENDING
     on_gpu = device.missing() is None

@@ -1,15 +1,13 @@
 """A .c hand-in defines the function in `SIGNATURE`: c = a b, row-major, with no padding."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 from typing import Any
 
+from tiers.grading.isolation import HandInError
+from tiers.grading.languages.source import Source, openmp_note
 from tiers.testing import compiler
 from tiers.testing.functions import Function
-from tiers.testing.isolation import SubmissionError
-from tiers.testing.languages.source import Source, without_comments
 
 SIGNATURE = "void {}(long m, long n, long k, const float *a, const float *b, float *c)"
 CALLER = "the call of your function"
@@ -30,30 +28,21 @@ void hand_in(long m_, long n_, long k_, float *a_, float *b_, float *c_) {{
 def load(source: Source) -> Function:
     """Compile the file, and return its function."""
     wanted = f"it must define {SIGNATURE.format(source.function)}"
-    if not re.search(rf"\b{source.function}\s*\(", without_comments(source.text)):
-        raise SubmissionError(
-            "error", f"{source.path} has no function {source.function!r}: {wanted}"
-        )
+    if not re.search(rf"\b{source.function}\s*\(", compiler.without_comments(source.text)):
+        raise HandInError(f"{source.path} has no function {source.function!r}: {wanted}")
     name = re.sub(r"^-|[^\w.-]", "_", source.path.stem) + ".c"
     text = source.text + "\n" + ENDING.format(caller=CALLER, function=source.function)
     try:
         # Hidden functions can be inlined, and one named like the C library's is not replaced by it.
-        library = source.built(
-            name,
-            text,
-            lambda x: compiler.link(x, ["-fvisibility=hidden", *source.compiler_flags()]),
-        )
+        library = source.built(name, text, compiler.link, ["-fvisibility=hidden"])
         entry = ctypes.CDLL(str(library)).hand_in
-    except SubmissionError as error:
+    except HandInError as error:
         if CALLER not in str(error):
             raise
-        raise SubmissionError("error", f"wrong arguments: {wanted}", error.details) from None
-    except FileNotFoundError as error:
-        message = f"there is no compiler {error.filename}. Install GCC or clang, or name one in CC."
-        raise SubmissionError("error", message) from None
+        raise HandInError(f"wrong arguments: {wanted}", error.details) from None
     except OSError as error:
         cause = str(error).rpartition(".so: ")[2]
-        raise SubmissionError("error", f"it compiles, but does not load: {cause}") from None
+        raise HandInError(f"it compiles, but does not load: {cause}{openmp_note(cause)}") from None
     entry.argtypes, entry.restype = [ctypes.c_long] * 3 + [ctypes.c_void_p] * 3, None
 
     def call(a: Any, b: Any, c: Any) -> None:

@@ -1,7 +1,5 @@
 """`grade`: check a hand-in, and if it is right, time it beside NumPy's BLAS."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +9,12 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from tiers.bench import ladder
-from tiers.bench.cases import Case, dtype_name
-from tiers.bench.isolated import Submission
+from tiers.bench.cases import Case
 from tiers.bench.records import Record
-from tiers.testing.isolation import MEMORY_LIMIT, TIME_LIMIT
-from tiers.testing.submissions import HandIn
-from tiers.testing.verdicts import Verdict
+from tiers.grading.hand_in import HandIn, Verdict
+from tiers.grading.isolation import MEMORY_LIMIT, TIME_LIMIT
+from tiers.grading.timing import Timer
+from tiers.testing.cases import dtype_name
 
 ROUNDS = 5
 
@@ -121,8 +119,8 @@ def time_beside_blas(
     effort = ladder.effort_within(ladder.MAX_SECONDS)._replace(
         rounds=ROUNDS, skip_seconds=hand_in.limits["time_limit"] / 10, multiple_of=multiple_of
     )
-    timed = Submission(hand_in, beside=["numpy"])
-    return [record for case in cases for record in timed.measure(case, [threads], effort)]
+    timer = Timer(hand_in, beside_blas=True)
+    return [record for case in cases for record in timer.measure(case, [threads], effort)]
 
 
 def check_multiples(cases: Sequence[Case], unit: int) -> None:

@@ -1,16 +1,14 @@
 """Finds each student's hand-in in a folder, which has a file or a subfolder for each of them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from tiers.testing.isolation import SubmissionError
-from tiers.testing.languages import LANGUAGES, notebook
-from tiers.testing.submissions import HandIn
+from tiers.grading.hand_in import HandIn
+from tiers.grading.isolation import HandInError
+from tiers.grading.languages import LANGUAGES, notebook
 
 #: What tools leave behind, beside the names that begin with a dot.
 CLUTTER = ("__MACOSX", "__pycache__", "__init__.py", "site-packages", "Thumbs.db", "desktop.ini")
@@ -87,5 +85,5 @@ def _defines(path: Path, function: str) -> bool:
         is_notebook = path.suffix.lower() == ".ipynb"
         cells = notebook.cells(source) if is_notebook else [(path.suffix.lower(), source.text)]
         return any(notebook.defines(suffix, text, function) for suffix, text in cells)
-    except SubmissionError:
+    except HandInError:
         return True

@@ -6,19 +6,20 @@ import sys
 import numpy as np
 import pytest
 
-from tiers.testing.submissions import SubmissionError, is_submission, load_submission, run_isolated
+from tiers.grading.hand_in import HandIn, is_hand_in
+from tiers.grading.isolation import HandInError, run_isolated
 
 
 @pytest.mark.parametrize(
     "subject", ["a.py:f", "a.py", "week 2/a:b.py:f", "packed.py:avx2", "UP.PY", "a.C:f"]
 )
-def test_files_are_submissions(subject):
-    assert is_submission(subject)
+def test_files_are_hand_ins(subject):
+    assert is_hand_in(subject)
 
 
 @pytest.mark.parametrize("subject", ["packed", "packed:avx2", "a.npy", "numpy"])
 def test_tiers_and_data_are_not(subject):
-    assert not is_submission(subject)
+    assert not is_hand_in(subject)
 
 
 @pytest.mark.parametrize(
@@ -34,8 +35,8 @@ def test_a_subject_that_cannot_be_loaded_says_why(subject, cause, tmp_path, monk
     (tmp_path / "a.py").write_text("number = 3")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    with pytest.raises(SubmissionError, match=cause):
-        load_submission(subject)
+    with pytest.raises((ValueError, HandInError), match=cause):
+        HandIn(subject).load()
 
 
 def test_a_job_takes_arrays_and_runs_elsewhere():

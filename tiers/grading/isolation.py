@@ -3,8 +3,6 @@
 This is no sandbox: the job can do whatever its user can, and that includes forging its result.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import pickle
@@ -23,20 +21,20 @@ from typing import Any
 
 import psutil
 
-WORKER = "import sys; from tiers.testing.isolation import work; work(sys.argv[1])"
+WORKER = "import sys; from tiers.grading.isolation import work; work(sys.argv[1])"
 TIME_LIMIT, MEMORY_LIMIT = 60.0, 4e9  # seconds and bytes
 POLL_SECONDS = 0.02
 # Finding a process's children means reading the whole process table, which would disturb a timing.
 POLLS_BETWEEN_SEARCHES = 25
 
 
-class SubmissionError(Exception):
+class HandInError(Exception):
     """A job gave no result. `status` is "error", "crash" or "timeout".
 
     The message is one line. `details` may hold more, such as all that a compiler said.
     """
 
-    def __init__(self, status: str, message: str, details: str = "") -> None:
+    def __init__(self, message: str, details: str = "", status: str = "error") -> None:
         super().__init__(message)
         self.status, self.details = status, details
 
@@ -48,7 +46,7 @@ def run_isolated(
     memory_limit: float = MEMORY_LIMIT,
     environment: Mapping[str, str] | None = None,
 ) -> Any:
-    """Return ``job(*args)``, run in a new process, or raise a `SubmissionError`.
+    """Return ``job(*args)``, run in a new process, or raise a `HandInError`.
 
     The job and its arguments must pickle, and JSON must hold its result. What it prints is dropped.
     """
@@ -73,15 +71,15 @@ def run_isolated(
             # A failed assert or a damaged heap is explained in the last line on stderr.
             said = "".join(f" ({line:.200})" for line in errors.strip().splitlines()[-1:])
             death = signal.strsignal(-process.returncode)
-            raise SubmissionError("crash", f"its process died: {death}{said}")
+            raise HandInError(f"its process died: {death}{said}", status="crash")
         try:
             answer = json.loads(Path(folder, "answer").read_bytes())
         except (OSError, ValueError):
             message = f"its process exited early, with status {process.returncode}"
-            raise SubmissionError("crash", message) from None
+            raise HandInError(message, status="crash") from None
     if "error" in answer:
         message = " ".join(answer["error"][:2000].split())
-        raise SubmissionError("error", message, answer["details"][:10_000])
+        raise HandInError(message, answer["details"][:10_000])
     return answer["result"]
 
 
@@ -104,13 +102,13 @@ def _watch(process: subprocess.Popen[bytes], time_limit: float, memory_limit: fl
         if ended:
             break
         if time.monotonic() > deadline:
-            raise SubmissionError("timeout", f"it did not finish in {time_limit:g} s")
+            raise HandInError(f"it did not finish in {time_limit:g} s", status="timeout")
         if poll % POLLS_BETWEEN_SEARCHES == 0:
             with suppress(psutil.Error):
                 watched = [worker, *worker.children(recursive=True)]
         if sum(map(_resident_bytes, watched)) > memory_limit:
-            limit = f"{memory_limit / 1e9:g} GB"
-            raise SubmissionError("crash", f"it was stopped for using more than {limit} of memory")
+            message = f"it was stopped for using more than {memory_limit / 1e9:g} GB of memory"
+            raise HandInError(message, status="crash")
     return errors.decode(errors="replace")
 
 
@@ -133,7 +131,7 @@ def work(folder: str) -> None:
         with suppress(ValueError, OverflowError):  # The limit is lower already, or infinite.
             resource.setrlimit(resource.RLIMIT_FSIZE, (int(memory_limit),) * 2)
         answer = json.dumps({"result": job(*args)})
-    except SubmissionError as error:
+    except HandInError as error:
         answer = json.dumps({"error": str(error), "details": error.details})
     except BaseException as error:  # sys.exit() too
         answer = json.dumps({"error": f"{type(error).__name__}: {error}", "details": ""})

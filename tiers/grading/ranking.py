@@ -1,27 +1,29 @@
 """A class's results: a `Row` for each hand-in, their order, and the files that hold them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import tiers
 from tiers.bench import hardware, results
 from tiers.bench.cases import Case
-from tiers.bench.grading import Grade, time_beside_blas
-from tiers.bench.tables import plain
+from tiers.bench.tables import columns, figure, percent, plain
 from tiers.dispatch.storage import write_atomically, write_json
-from tiers.testing.libraries import library_use
-from tiers.testing.submissions import HandIn
+from tiers.grading.grade import Grade, time_beside_blas
+from tiers.grading.hand_in import HandIn
+from tiers.grading.libraries import library_use
 
 FORMAT, VERSION = "gemm-tiers-grades", 1
 #: Three Python loops need minutes at the usual sizes. They are timed on a square of this side.
 SMALL = 64
+# The table cuts its last column here. The files hold all of it.
+MOST_CHARACTERS = 90
 STATUSES = ("passed", "failed", "timeout", "crash", "error")
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 NOT_TEXT = re.compile(
@@ -105,18 +107,37 @@ def ranked(rows: Sequence[Row], cases: Sequence[Case]) -> list[Row]:
     return [replace(row, rank=place) if competes(row) else row for place, row in in_order]
 
 
-def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> list[Path]:
-    """Write the rows as CSV and as JSON, which has `about` too. Return the two paths."""
-    columns = [column.name for column in fields(Row) if column.name != "evidence"]
-    tables = [{column: getattr(row, column) for column in columns} for row in rows]
-    found = [table | row.evidence for table, row in zip(tables, rows, strict=True)]
+def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> str:
+    """Write the rows as CSV and as JSON, which has `about` too. Return the two files' names."""
+    created, machine = datetime.now(UTC).isoformat(timespec="seconds"), hardware.describe()
+    about = {
+        "release": tiers.__version__,
+        "created": created,
+        "machine": machine._asdict(),
+        **about,
+    }
+    names = [column.name for column in fields(Row) if column.name != "evidence"]
+    found = [{name: getattr(row, name) for name in names} | row.evidence for row in rows]
     write_json(json_path := stem.with_suffix(".json"), FORMAT, VERSION, about | {"results": found})
 
     writer = csv.writer(text := io.StringIO())
-    writer.writerows([columns, *(map(_cell, table.values()) for table in tables)])
+    writer.writerows([names, *([_cell(row[name]) for name in names] for row in found)])
     # Without the byte order mark, Excel reads the file in a local code page.
     write_atomically(csv_path := stem.with_suffix(".csv"), text.getvalue().encode("utf-8-sig"))
-    return [csv_path, json_path]
+    return plain(f"{csv_path} and {json_path}")
+
+
+def table(rows: Sequence[Row]) -> str:
+    """Return the rows as text."""
+    lines = [["hand-in", "rank", "status", "GFLOP/s", "of BLAS", "timed on", "remarks"]]
+    for row in rows:
+        speed = [figure(row.gflops) if row.gflops else "-", percent(row.share_of_blas)]
+        remarks = row.diagnosis or "ONLY A LIBRARY: " * (row.library == "only") + row.note
+        if len(remarks) > MOST_CHARACTERS:
+            remarks = f"{remarks[: MOST_CHARACTERS - 3]}..."
+        place = [row.file, str(row.rank or "-"), row.status]
+        lines.append([*place, *speed, row.timed_on or "-", remarks])
+    return columns(lines)
 
 
 def _cell(value: object) -> object:

@@ -1,0 +1,6 @@
+"""Hand-ins, which are other people's files: finding, running, checking, timing and ranking them.
+
+Read `hand_in` first. `languages` loads each kind of file, and `isolation` gives it a process of its
+own. `grade` checks one and has `timing` time it. For a whole class, `folders` finds the files,
+`libraries` looks into them, and `ranking` orders and saves the results.
+"""
