@@ -1,13 +1,16 @@
 """`dot`, `tensordot` and `einsum` against NumPy's. Small whole numbers make every order exact."""
 
 import itertools
+import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import opt_einsum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from shared.support import DTYPES, assert_same
 
 import tiers
@@ -123,6 +126,143 @@ def test_the_other_forms_of_einsum(rng):
     assert_like_numpy("einsum", "nij,nij->n", b, b[::-1])
 
 
+def test_einsum_takes_every_form_of_optimize_that_numpy_does(rng):
+    c = numbers(rng, (3, 3))
+    limits = [("greedy", 1000), ["optimal", 1e3], ("greedy", 0), ("greedy", 2)]
+    paths = [("einsum_path", (0, 2), [0, 1]), ["einsum_path", (0,), (0, 1), (0, 1)]]
+    refused = [1, 2.5, [], ("greedy",), ("greedy", "1"), ("greedy", None), ("greedy", 1, 2)]
+    for optimize in (None, True, "optimal", *limits, *paths, *refused):
+        assert_like_numpy("einsum", "ij,jk,kl", c, c, c, optimize=optimize)
+        assert_like_numpy("einsum", "ii", c, optimize=optimize if optimize not in paths else None)
+    for optimize, error in [("best", KeyError), (["einsum_path", (0, 1)], RuntimeError)]:
+        for einsum in (np.einsum, tiers.einsum):
+            with pytest.raises(error):
+                einsum("ij,jk,kl", c, c, c, optimize=optimize)
+    for opt_einsums in ("dp", [(0, 1), (0, 1)], opt_einsum.RandomGreedy()):
+        assert_same(tiers.einsum("ij,jk,kl", c, c, c, optimize=opt_einsums), c @ c @ c)
+
+
+def test_einsum_refuses_the_subscripts_that_numpy_does(rng):
+    c = numbers(rng, (3, 3))
+    for wrong in ("...j,...j->", "...j,ij->i", "iå,åk", "i1,1k", "i.,jk", "ij,jk- >ik", "ij,jk,"):
+        assert_like_numpy("einsum", wrong, c, c)
+    for labels in ([52, 0], [-1, 0], ["i", 0], [0.5, 0], [..., 0], [np.int8(1), 0]):
+        assert_like_numpy("einsum", c, labels, c, [0, 1], [])
+    many = [np.ones(2)] * 70
+    assert tiers.einsum(",".join("i" * 70), *many) == 2
+
+
+def test_einsum_takes_order_and_casting(rng):
+    a, b = numbers(rng, (3, 4)) * 1.5, numbers(rng, (4, 5))
+    for casting, dtype in itertools.product(["no", "safe", "same_kind", "unsafe"], "edi"):
+        assert_like_numpy("einsum", "ij,jk", a, b, dtype=dtype, casting=casting)
+    for order in "CF":
+        assert tiers.einsum("ij,jk", a, b, order=order).flags[order]
+    assert_like_numpy("einsum", "ij,jk", a, b, order="X")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "large", "small"),
+    [
+        ("float16", 200, 0.01),
+        ("bfloat16", 1e20, 1e-30),
+        ("float32", 1e20, 1e-30),
+        ("complex64", 1e20j, 1e-30),
+        ("float64", 1e200, 1e-300),
+        ("float16", 1e-4, 6e4),
+        ("float32", 1e-25, 1e30),
+    ],
+)
+def test_no_intermediate_leaves_the_range_where_numpys_terms_do_not(dtype, large, small):
+    dtype = as_dtype(dtype)
+    if dtype == np.float64 and np.finfo(np.longdouble).max == np.finfo(dtype).max:
+        pytest.skip("this machine has no wider type")
+    x, y = np.full(4, large, dtype), np.array([small, np.nan if abs(large) > 1 else 0], dtype)
+    expected = 4 * y.astype(complex) * complex(x[0]) * complex(x[0])
+    tolerance = 0.01 if dtype.itemsize == 2 else 1e-6
+    for out in (None, y):
+        result = tiers.einsum("j,i,i->j", y, x, x, out=out)
+        assert result.dtype == dtype
+        np.testing.assert_allclose(result.astype(complex), expected, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("e", 1), ("f", 1e35), ("d", 1e305)])
+def test_nor_does_a_sum_within_one_operand(dtype, value):
+    if dtype == "d" and np.finfo(np.longdouble).max == np.finfo(dtype).max:
+        pytest.skip("this machine has no wider type")
+    result = tiers.einsum("ij,k->k", np.full((300, 300), value, dtype), np.full(2, 2**-10, dtype))
+    np.testing.assert_allclose(result, value * (90_000 / 1024), 1e-3)
+
+
+def peak_memory(call, *arguments):
+    call(*arguments)  # This imports and plans.
+    tracemalloc.start()
+    try:
+        return call(*arguments), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("view", ["windows", "broadcast"])
+@pytest.mark.parametrize(
+    "subscripts",
+    [
+        "ijkl,kl->ij",
+        "ijkl,ij->kl",
+        "ijkl,ijkl->",
+        "ijkl,kj->il",
+        "ijkl,ijkl,kl->ij",
+        "ijkl,ijkl,ijkl->",
+        "ijkl,ijk->i",
+    ],
+)
+def test_a_view_that_repeats_elements_is_not_expanded(subscripts, view, rng):
+    image = rng.integers(-1, 2, (101, 102)).astype(np.int64)
+    x = sliding_window_view(image, (30, 31))
+    x = x if view == "windows" else np.broadcast_to(x[:, :1, :1].copy(), x.shape)
+    terms, sizes = subscripts.partition("->")[0].split(","), dict(zip("ijkl", x.shape, strict=True))
+    operands = [
+        x if term == "ijkl" else numbers(rng, [*map(sizes.get, term)], "i8") for term in terms
+    ]
+    result, peak = peak_memory(tiers.einsum, subscripts, *operands)
+    assert peak < x.nbytes / 4
+    assert_same(np.asarray(result), np.einsum(subscripts, *operands))
+
+
+def test_nor_is_it_in_tensordot_dot_or_a_cast(rng):
+    x = sliding_window_view(rng.integers(-1, 2, (101, 102)).astype(float), (30, 31))
+    repeated, small = np.broadcast_to(x[0, 0], x.shape), numbers(rng, (31, 1))
+    for ours, numpys, arguments in [
+        (tiers.tensordot, np.tensordot, (x, x[0, 0])),
+        (tiers.tensordot, np.tensordot, (x[..., 0, 0], x, ([0, 1], [0, 1]))),
+        (tiers.dot, np.dot, (small[:30].T, x)),
+        (*(partial(f, dtype="f4") for f in (tiers.matmul, np.matmul)), (repeated, small)),
+    ]:
+        result, peak = peak_memory(ours, *arguments)
+        assert peak < x.nbytes / 4
+        assert_same(result, numpys(*arguments))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex64"])
+def test_pieces_add_up_in_every_dtype_and_into_an_operand(dtype, rng, monkeypatch):
+    for module in (contractions, sys.modules["tiers.interop.einsum"]):
+        monkeypatch.setattr(module, "PIECE", 7)
+    contractions._views.cache_clear()
+    image = numbers(rng, (7, 8), dtype)
+    x = sliding_window_view(image, (3, 4))
+    for subscripts in ("ijkl,ijkl->k", "ijkl,ijkl,ijkl->j", "ijkl,ijml,ijkn->"):
+        assert_like_numpy("einsum", subscripts, *[x] * (subscripts.count(",") + 1))
+    expected = np.einsum("ijkl,kl->ij", x, x[0, 0])
+    assert_same(tiers.einsum("ijkl,kl->ij", x, x[0, 0], out=image[2:, 3:]), expected)
+    contractions._views.cache_clear()
+
+
+def test_halves_of_a_float16_sum_do_not_overflow():
+    column = np.repeat(np.float16([[1], [-1]]), 512, 0)
+    x = np.broadcast_to(column, (1024, 1024))
+    assert tiers.tensordot(x, np.ones(x.shape, np.float16)) == 0
+
+
 def test_gates_on_long_complex_rows(rng):
     state, gate = numbers(rng, (4, 2, 3, 2, 64), "complex64"), numbers(rng, (2,) * 4, "complex64")
     assert_like_numpy("einsum", "xiyjz,klij->xkylz", state, gate)
@@ -166,10 +306,7 @@ def test_axes_that_strides_can_express_are_not_copied(subscripts, a, b, monkeypa
 
 def test_tensordot_over_a_middle_axis_takes_no_copy():
     a, b = np.ones((40, 500, 100)), np.ones((500, 2))
-    tracemalloc.start()
-    result = tiers.tensordot(a, b, (1, 0))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    result, peak = peak_memory(tiers.tensordot, a, b, (1, 0))
     assert peak < a.nbytes / 4
     assert_same(result, np.full((40, 100, 2), 500.0))
 

@@ -4,12 +4,16 @@ Each axis has a *label*, as in `einsum`. A label of both operands is summed (k),
 has it too (batch). A label of one operand is *free*, and belongs to m or n. Axes *merge* into one
 if each stride is the whole length of the next, and axes that merge make a *run*. One run of each
 operand becomes m or n. Its other runs become batch axes, along which the other operand is
-broadcast. The axes of k must all merge, so only for them may an operand have to be copied.
+broadcast. An operand is copied if its axes of k do not merge, or if it is small and its runs short.
+
+A view that *repeats* elements, such as a broadcast or a sliding window, may stand for far more
+memory than there is. It is copied a piece at a time.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,13 +25,12 @@ Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 #: A string, or a tuple of numbers.
 Labels: TypeAlias = Sequence[Any]
-#: Groups of labels, from the outermost in memory to the innermost. A group may have any order.
-Wish: TypeAlias = tuple[Labels, ...]
+Operand: TypeAlias = tuple[Array, Labels]
 
 #: A matrix with fewer rows or columns than this fills our kernels badly.
 THIN = 32
-#: The columns in each piece of a long complex row. It is a measured choice.
-PIECE = 64
+#: The most elements that are copied at once from a view that repeats them.
+PIECE = 1 << 18
 
 
 class Layout(NamedTuple):
@@ -52,46 +55,69 @@ class Layout(NamedTuple):
         return self.stride(outer) == self.size([inner]) * self.stride(inner)
 
 
-def contract(
-    a: Array, a_labels: Labels, b: Array, b_labels: Labels, out: Array, labels: Labels
-) -> None:
-    """Write the contraction to `out`, in its dtype.
+def contract(operands: Sequence[Operand], out: Array, labels: Labels) -> None:
+    """Write the contraction of two operands to `out`, in its dtype. It must overlap neither.
 
     No array has a label twice, each label is in two or three of them, and its sizes agree.
     """
-    swap, views = _views(
-        Layout(a_labels, a.shape, a.strides),
-        Layout(b_labels, b.shape, b.strides),
-        Layout(labels, out.shape, out.strides),
-    )
-    arrays = (b, a, out) if swap else (a, b, out)
-    a, b, out = [x.transpose(v[0]).reshape(v[1]) for x, v in zip(arrays, views, strict=True)]
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    if out.dtype.kind == "c" and max(m, k) <= 4 and n > PIECE and n % PIECE == 0:
-        # A quantum gate by long rows is faster as a stack of short rows, whose sums stay in L1.
-        a = a[..., None, :, :]
-        b, out = (x.reshape(*x.shape[:-1], n // PIECE, PIECE).swapaxes(-2, -3) for x in (b, out))
+    layouts = [Layout(own, x.shape, x.strides) for x, own in (*operands, (out, labels))]
+    swap, views, cut = _views(*layouts)
+    if cut is not None:
+        return by_halves(contract, operands, out, labels, cut)
+    (a, _), (b, _) = operands[::-1] if swap else operands
+    a, b, out = [x.transpose(v[0]).reshape(v[1]) for x, v in zip((a, b, out), views, strict=True)]
     product(a, b, out.dtype, out, "auto")
 
 
-def new_result(
-    a: Array,
-    a_labels: Labels,
-    b: Array,
-    b_labels: Labels,
-    dtype: np.dtype[Any],
+def by_halves(
+    compute: Callable[[Sequence[Operand], Array, Labels], None],
+    operands: Sequence[Operand],
+    out: Array,
     labels: Labels,
-    wishes: tuple[Wish, ...],
-) -> Array:
-    """Allocate the result of a contraction, in the first of `wishes` that costs `gemm` nothing."""
-    left, right = Layout(a_labels, a.shape, a.strides), Layout(b_labels, b.shape, b.strides)
-    shape, axes = _result_in_memory(left, right, labels, wishes)
-    return np.empty_like(a, dtype, order="C", shape=shape).transpose(axes)
+    cut: Any,
+) -> None:
+    """Do ``compute(operands, out, labels)`` for each half of the axes with the label `cut`."""
+
+    def half(x: Array, own: Labels, which: int) -> Array:
+        index: list[Any] = [
+            slice(which * n // 2, (which + 1) * n // 2) if label == cut and n > 1 else slice(None)
+            for label, n in zip(own, x.shape, strict=True)
+        ]
+        return x[(*index, ...)]
+
+    is_summed, wide = cut not in labels, sum_type(out.dtype)
+    outs = [np.empty_like(out, wide) if is_summed else half(out, labels, i) for i in (0, 1)]
+    for i in (0, 1):
+        compute([(half(x, own, i), own) for x, own in operands], outs[i], labels)
+    if is_summed:
+        with np.errstate(all="ignore"):
+            out[...] = outs[0] + outs[1]
+
+
+def repeats(shape: Shape, strides: Shape) -> bool:
+    """Tell whether an array may repeat elements: some axis steps no further than another spans."""
+    axes = sorted((abs(stride), n) for stride, n in zip(strides, shape, strict=True) if n > 1)
+    return any(outer <= inner * (n - 1) for (inner, n), (outer, _) in pairwise([(0, 1), *axes]))
+
+
+def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype in which a partial result is kept: float32 for the 16-bit floats."""
+    return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind in "fV" else dtype
+
+
+def new_result(operands: Sequence[Operand], dtype: Any, labels: Labels, wish: Labels) -> Array:
+    """Allocate a contraction's result, with its axes in the order of `wish` if that suits gemm."""
+    a, b = [Layout(own, x.shape, x.strides) for x, own in operands]
+    shape, axes = _result_in_memory(a, b, labels, wish)
+    return np.empty_like(operands[0][0], dtype, order="C", shape=shape).transpose(axes)
 
 
 @lru_cache(1024)
-def _views(a: Layout, b: Layout, out: Layout) -> tuple[bool, list[tuple[Shape, Shape]]]:
-    """Return whether a and b change places, and the transpose and shape that make each a stack."""
+def _views(a: Layout, b: Layout, out: Layout) -> tuple[bool, list[tuple[Shape, Shape]], Any]:
+    """Return whether a and b change places, and the transpose and shape that make each a stack.
+
+    The last item is None, or the label to cut in halves because a copy would be too large.
+    """
     swap = any(x not in b.labels for x in out.order()[-1:])  # Then out has contiguous rows.
     a, b = (b, a) if swap else (a, b)
     # Of the two operands' orders of k, take the one that copies less.
@@ -108,7 +134,13 @@ def _views(a: Layout, b: Layout, out: Layout) -> tuple[bool, list[tuple[Shape, S
         shape = (*(x.size([label]) for label in batch), x.size(rows), x.size(cols))
         return tuple(map(x.labels.index, order)), shape
 
-    return swap, [view(a, m, k), view(b, k, n), view(out, m, n)]
+    for x, free in (a, m), (b, n):
+        is_copied = len(_runs(k, x)) > 1 or len(_runs(free, x)) > 1
+        if is_copied and math.prod(x.shape) > PIECE and repeats(x.shape, x.strides):
+            # Cut the longer side, so that pieces are square, at its outermost axis.
+            side = max([label for label in x.labels if label not in k], k, key=x.size)
+            return swap, [], next(label for label in x.order() if label in side)
+    return swap, [view(a, m, k), view(b, k, n), view(out, m, n)], None
 
 
 def _matrix_axis(own: Layout, other: Layout, out: Layout, k: Labels) -> list[Any]:
@@ -140,28 +172,18 @@ def _runs(labels: Labels, *arrays: Layout) -> list[list[Any]]:
 
 
 @lru_cache(1024)
-def _result_in_memory(
-    a: Layout, b: Layout, labels: Labels, wishes: tuple[Wish, ...]
-) -> tuple[Shape, Shape]:
+def _result_in_memory(a: Layout, b: Layout, labels: Labels, wish: Labels) -> tuple[Shape, Shape]:
     """Return the shape of a new result as it lies in memory, and its transpose into `labels`."""
     batch = [x for x in a.order() if x in b.labels and x in labels]
     left, right = ([x for x in p.order() if x not in q.labels] for p, q in ((a, b), (b, a)))
     runs = [run for run in _runs(left, a) + _runs(right, b) if run]
-
-    def suits_gemm(order: list[Any]) -> bool:
-        """Every run stays whole, and one of them is innermost."""
-        whole = all(order[order.index(run[0]) :][: len(run)] == run for run in runs)
-        return whole and any(order[-1] == run[-1] for run in runs)
-
-    def granted(wish: Wish, order: list[Any]) -> list[Any]:
-        return [x for group in wish for x in order if x in group]
-
-    short, long = (left, right) if a.size(left) <= b.size(right) else (right, left)
-    plain = [batch + short + long, batch + long + short]
-    wished = [granted(wish, order) for wish in wishes for order in plain]
-    # Failing those, keep at least the innermost axis that was wished for.
-    plain.sort(key=lambda order: order[-1:] != wished[0][-1:])
-    order = next(filter(suits_gemm, wished), plain[0])
+    order = [x for x in wish if x in batch + left + right]
+    # An order suits gemm if every run stays whole, and one of them is innermost.
+    are_whole = all(order[order.index(run[0]) :][: len(run)] == run for run in runs)
+    if not (are_whole and any(order[-1] == run[-1] for run in runs)):
+        # The longer side goes inside, unless the other has the innermost axis of the wish.
+        outer, inner = (left, right) if a.size(left) <= b.size(right) else (right, left)
+        order = batch + (inner + outer if outer[-1:] == order[-1:] else outer + inner)
     order += [x for x in labels if x not in order]
     shape = tuple((a if x in a.labels else b).size([x]) for x in order)
     return shape, tuple(map(order.index, labels))

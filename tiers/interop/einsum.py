@@ -1,14 +1,31 @@
-"""`einsum`: opt_einsum reads the subscripts and orders the contractions, and `gemm` does them."""
+"""`einsum`: opt_einsum orders the contractions, and `gemm` does them.
 
-from functools import lru_cache
+Unlike NumPy's plain `einsum`, which sums whole terms, this makes *intermediates*: the product of a
+pair of operands, or the sum within one. They must neither overflow nor expand a view.
+"""
+
+import math
+import string
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.arrays import is_self_overlapping, to_array, to_out
+from tiers.core.arrays import is_device_array, is_self_overlapping, to_array, to_out
 from tiers.core.rules import DTYPE_NAMES, as_dtype
-from tiers.interop.contractions import Array, Shape, Wish, contract, new_result
+from tiers.interop import contractions
+from tiers.interop.contractions import PIECE, Array, Labels, Operand, Shape, repeats
 from tiers.interop.tensordot import common_dtype
+from tiers.interop.ufunc_rules import cast_to_fit, order_of_result
+
+#: The labels, in the order in which NumPy numbers them.
+LETTERS = string.ascii_uppercase + string.ascii_lowercase
+#: By character code, a dtype with a larger range.
+WIDER = {"f": "d", "d": "g", "F": "D", "D": "G"}
+#: The most operands that NumPy's plain einsum takes.
+NUMPY_OPERANDS = 63
 
 
 class Step(NamedTuple):
@@ -16,12 +33,32 @@ class Step(NamedTuple):
 
     positions: tuple[int, ...]
     labels: str
-    #: The orders in memory that would suit whoever reads the result, the best first.
-    wishes: tuple[Wish, ...]
+    #: For a pair, the labels that each brings to `gemm`.
+    kept: list[str]
+    #: The order in memory that would suit whoever reads the result.
+    wish: str
+
+
+class Recipe(NamedTuple):
+    """How to evaluate one sum on operands of given shapes."""
+
+    terms: list[str]
+    steps: list[Step]
+    shape: Shape
+    #: The sizes, by label, of each intermediate.
+    intermediates: list[dict[str, int]]
+    #: Gives the recipe for other shapes.
+    resize: Callable[[tuple[Shape, ...]], "Recipe"]
 
 
 def einsum(
-    subscripts: Any, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = True
+    subscripts: Any,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "safe",
+    optimize: Any = True,
 ) -> Any:
     """Evaluate an Einstein sum as `numpy.einsum` does, with its shapes and dtypes.
 
@@ -34,11 +71,12 @@ def einsum(
         Such as ``"ij,jk->ik"``. NumPy's form with a list of labels after each operand works too.
     *operands : array_like
     out : array, optional
-        Of the result's shape, and of a dtype that holds the operands' values.
-    dtype : dtype-like, optional
-        The dtype of the result and of each step. It must hold the operands' values.
-    optimize : bool, str or list
-        A strategy or a path, for `opt_einsum`. True and False both let it choose.
+        Of the result's shape.
+    dtype, order, casting
+        As in NumPy.
+    optimize : bool, str, tuple or list
+        Any form that NumPy takes, or a strategy or a path for `opt_einsum`. True, False and None
+        all let it choose.
 
     Returns
     -------
@@ -53,29 +91,35 @@ def einsum(
     (2, 3, 5, 5)
     """
     if not isinstance(subscripts, str):
-        from opt_einsum.parser import convert_interleaved_input
-
-        subscripts, operands = convert_interleaved_input([subscripts, *operands])
+        subscripts, operands = _read_lists(subscripts, *operands)
     arrays = [to_array(x, f"operand {i}") for i, x in enumerate(operands)]
     target = None if out is None else to_out(out, "out")
-    dtype = _result_dtype(arrays, target, dtype)
-    if len(arrays) < 2 or not _is_ours(dtype):
-        result = np.einsum(subscripts, *arrays, out=target, dtype=dtype)
+    dtype = _result_dtype(arrays, target, dtype, casting)
+    path = _read_optimize(optimize)
+    if (len(arrays) < 2 and dtype.kind != "V") or not _is_ours(dtype):
+        options: Any = {"out": target, "dtype": dtype, "order": order, "casting": casting}
+        result = np.einsum(subscripts, *arrays, **options)
         return result if out is None else out
 
-    if isinstance(optimize, list):  # NumPy's paths begin with a word.
-        optimize = tuple(tuple(x) for x in optimize if not isinstance(x, str))
-    terms, steps, shape = _plan(subscripts, tuple([x.shape for x in arrays]), optimize)
-    if target is not None and target.shape != shape:
-        raise ValueError(f"out has shape {target.shape}, but the result's is {shape}.")
-    direct = target is not None and target.dtype == dtype and not is_self_overlapping(target)
+    order = order_of_result(order, *arrays)
+    arrays = [cast_to_fit(x, dtype) for x in arrays]
+    recipe = _plan(subscripts, *path, tuple([x.shape for x in arrays]))
+    if target is not None and target.shape != recipe.shape:
+        raise ValueError(f"out has shape {target.shape}, but the result's is {recipe.shape}.")
+    working = contractions.sum_type(dtype) if recipe.intermediates else dtype
+    direct = (
+        target is not None
+        and target.dtype == dtype == working
+        and not is_self_overlapping(target)
+        and not any(np.may_share_memory(target, x) for x in arrays)
+    )
+    result = _evaluate(recipe, arrays, working, target if direct else None)
+    while recipe.intermediates and _may_have_left_range(result, arrays):
+        result = _evaluate(recipe, arrays, np.dtype(WIDER[result.dtype.char]), None)
 
-    work = list(zip(arrays, terms, strict=True))
-    for step in steps:
-        taken = [work.pop(i) for i in step.positions]
-        into = target if direct and step is steps[-1] else None
-        work.append((_run(taken, step, dtype, into), step.labels))
-    ((result, _),) = work
+    if result.dtype != dtype or order != "K":
+        with np.errstate(all="ignore"):
+            result = result.astype(dtype, order=order, copy=False)
     if target is None:
         return result if result.ndim else result[()]
     if result is not target:
@@ -83,16 +127,51 @@ def einsum(
     return out
 
 
-def _result_dtype(arrays: list[Array], out: Array | None, named: Any) -> np.dtype[Any]:
+# Reading the arguments
+
+
+def _read_lists(*arguments: Any) -> tuple[str, Any]:
+    """Return the subscripts and operands of the form with a list of labels after each operand."""
+    terms = ["".join(map(_letter, labels)) for labels in arguments[1::2]]
+    result = "->" + "".join(map(_letter, arguments[-1])) if len(arguments) % 2 else ""
+    return ",".join(terms) + result, arguments[:-1:2]
+
+
+def _letter(label: Any) -> str:
+    if label is not ... and not 0 <= index(label) < len(LETTERS):
+        raise ValueError(f"the label {label} is not from 0 to {len(LETTERS) - 1}.")
+    return "..." if label is ... else LETTERS[label]
+
+
+def _read_optimize(optimize: Any) -> tuple[Any, int | None]:
+    """Return opt_einsum's strategy or path, and the most elements of an intermediate."""
+    match optimize:
+        case None | bool():
+            return "auto", None
+        case [str(strategy), int() | float() as limit]:
+            return strategy, max(int(limit), 1)
+        case ["einsum_path", *path] | [*path] if path and all(map(np.ndim, path)):
+            return tuple(map(tuple, path)), None
+        case _ if isinstance(optimize, str) or callable(optimize):
+            return optimize, None
+    raise TypeError(
+        f"optimize must be a bool, a strategy, a strategy with a size, or a path, not {optimize!r}."
+    )
+
+
+def _result_dtype(
+    arrays: list[Array], out: Array | None, named: Any, casting: Any
+) -> np.dtype[Any]:
     given = [x.dtype for x in arrays]
     if named is None:
         dtype = common_dtype(*given) if out is None else common_dtype(*given, out.dtype)
     else:
         dtype = as_dtype(named)
-        if lost := [x for x in given if not np.can_cast(x, dtype)]:
-            raise TypeError(f"an operand is {lost[0]}, which dtype={dtype} cannot hold.")
-    if out is not None and not np.can_cast(dtype, out.dtype):
-        raise TypeError(f"the result is {dtype}, which an out of {out.dtype} cannot hold.")
+    rule = f"under casting={casting!r}"
+    if lost := [x for x in set(given) if not np.can_cast(x, dtype, casting)]:
+        raise TypeError(f"an operand is {lost[0]}, which dtype={dtype} cannot hold {rule}.")
+    if out is not None and not np.can_cast(dtype, out.dtype, casting):
+        raise TypeError(f"the result is {dtype}, which an out of {out.dtype} cannot hold {rule}.")
     return dtype
 
 
@@ -101,89 +180,138 @@ def _is_ours(dtype: np.dtype[Any]) -> bool:
     return dtype.name in ("bool", *DTYPE_NAMES)
 
 
+# Planning
+
+
 @lru_cache(1024)
-def _plan(
-    subscripts: str, shapes: tuple[Shape, ...], optimize: Any
-) -> tuple[list[str], list[Step], Shape]:
-    """Return the labels of each operand, the steps, and the result's shape."""
+def _plan(subscripts: str, strategy: Any, limit: int | None, shapes: tuple[Shape, ...]) -> Recipe:
     import opt_einsum
 
-    strategy = "auto" if isinstance(optimize, bool) else optimize
-    strategy = list(strategy) if isinstance(strategy, tuple) else strategy
-    _, path = opt_einsum.contract_path(subscripts, *shapes, shapes=True, optimize=strategy)
+    if len(shapes) <= NUMPY_OPERANDS:  # opt_einsum reads some subscripts that NumPy refuses.
+        np.einsum(subscripts, *(np.zeros((1,) * len(shape)) for shape in shapes))
+    if isinstance(strategy, tuple) and sum(len(x) - 1 for x in strategy) != len(shapes) - 1:
+        raise RuntimeError(f"the path {strategy} does not end with one operand.")
+    _, path = opt_einsum.contract_path(
+        subscripts, *shapes, shapes=True, optimize=strategy, memory_limit=limit
+    )
     terms = path.input_subscripts.split(",")
+    # For each operand on the list: its sizes by label, and the step that made it.
+    work: list[tuple[dict[str, int], int | None]] = [
+        (dict(zip(term, shape, strict=True)), None)
+        for term, shape in zip(terms, shapes, strict=True)
+    ]
     steps: list[Step] = []
-    made_by: list[int | None] = [None] * len(terms)  # the step that made each operand on the list
+    intermediates = []
     for positions, _, equation, *_ in path.contraction_list:
-        inputs, labels = equation.split("->")
-        taken = inputs.split(",")
-        for position, own, partner in zip(positions, taken, reversed(taken), strict=True):
-            if (maker := made_by.pop(position)) is not None:
-                steps[maker] = steps[maker]._replace(wishes=_wishes(own, partner, labels))
-        made_by.append(len(steps))
-        steps.append(Step(positions, labels, (tuple(labels),)))
-    return terms, steps, tuple([path.size_dict[x] for x in path.output_subscript])
+        labels = equation.partition("->")[2]
+        taken, makers = zip(*[work.pop(i) for i in positions], strict=True)
+        kept = []
+        for own, other, maker in zip(taken, taken[::-1], makers, strict=True):
+            if len(taken) == 2:
+                kept.append(_kept(own, other, labels))
+                if len(kept[-1]) < len(own):
+                    intermediates.append({x: own[x] for x in kept[-1]})
+            if maker is not None:
+                intermediates.append(own)
+                # As a stack of matrices: the batch outermost, and what is summed innermost.
+                wish = sorted(own, key=lambda x: (x not in labels, x not in other))
+                steps[maker] = steps[maker]._replace(wish="".join(wish))
+        sizes = {x: math.prod({own.get(x, 1) for own in taken}) for x in labels}
+        work.append((sizes, len(steps)))
+        steps.append(Step(positions, labels, kept, labels))
+    resize = partial(_plan, subscripts, strategy, limit)
+    return Recipe(terms, steps, tuple(sizes.values()), intermediates, resize)
 
 
-def _wishes(own: str, partner: str, labels: str) -> tuple[Wish, ...]:
-    """Return orders that make `own` a stack of matrices, for its contraction with `partner`."""
-    batch = "".join(x for x in own if x in partner and x in labels)
-    free = "".join(x for x in own if x not in partner)
-    summed = [x for x in dict.fromkeys(partner) if x in own and x not in labels]
-    batch_first = (batch, free + "".join(summed))
-    if len(summed) < 2:
-        return (batch_first,)
-    return (batch, free, *summed), (batch, *summed, free), batch_first
-
-
-def _run(
-    operands: list[tuple[Array, str]], step: Step, dtype: np.dtype[Any], out: Array | None
-) -> Array:
-    """Do one step. The result is `out` only if it could be written there directly."""
-    labels = step.labels
-    if len(operands) != 2:
-        return _by_numpy(operands, labels, dtype)
-    (a, a_labels), (b, b_labels) = operands
-    a_kept, b_kept = _kept(a_labels, a.shape, b_labels, b.shape, labels)
-    if a_kept != a_labels:
-        a = _by_numpy([(a, a_labels)], a_kept, dtype)
-    if b_kept != b_labels:
-        b = _by_numpy([(b, b_labels)], b_kept, dtype)
-    if all(x in labels for x in a_kept):  # Nothing is summed.
-        return _by_numpy([(a, a_kept), (b, b_kept)], labels, dtype)
-
-    if out is None:
-        out = new_result(a, a_kept, b, b_kept, dtype, labels, step.wishes)
-    contract(a, a_kept, b, b_kept, out, labels)
-    return out
-
-
-@lru_cache(1024)
-def _kept(a: str, a_shape: Shape, b: str, b_shape: Shape, labels: str) -> tuple[str, str]:
-    """Return the labels that a and b bring to `gemm`.
+def _kept(own: dict[str, int], other: dict[str, int], labels: str) -> str:
+    """Return the labels that an operand brings to `gemm`.
 
     The others are dealt with first: a repeated label is a diagonal, one that only this operand has
     is summed, and an axis of size 1 that the other operand stretches is dropped.
     """
-    sizes = dict(zip(a, a_shape, strict=True)), dict(zip(b, b_shape, strict=True))
-    left, right = (
-        [x for x, n in own.items() if n != 1 or other.get(x, 1) == 1]
-        for own, other in (sizes, sizes[::-1])
-    )
-    return (
-        "".join(x for x in left if x in right or x in labels),
-        "".join(x for x in right if x in left or x in labels),
-    )
+    unstretched = [x for x, n in own.items() if n != 1 or other.get(x, 1) == 1]
+    return "".join(x for x in unstretched if own[x] == other.get(x) or x in labels)
 
 
-def _by_numpy(operands: list[tuple[Array, str]], labels: str, dtype: np.dtype[Any]) -> Array:
-    if dtype.kind == "V":  # NumPy's einsum has no bfloat16.
-        wide = [(x.astype(np.float32), own) for x, own in operands]
-        return _by_numpy(wide, labels, np.dtype(np.float32)).astype(dtype)
+# Running
+
+
+def _evaluate(recipe: Recipe, arrays: list[Array], dtype: Any, out: Array | None) -> Array:
+    """Return the result in `dtype`. It is `out` only if it could be written there directly."""
+    work: list[Operand] = list(zip(arrays, recipe.terms, strict=True))
+    last = recipe.steps[-1]
+    if cut := _label_to_cut(recipe, arrays):
+        out = np.empty_like(arrays[0], dtype, order="C", shape=recipe.shape) if out is None else out
+        contractions.by_halves(partial(_evaluate_half, recipe), work, out, last.labels, cut)
+        return out
+    for step in recipe.steps:
+        taken = [work.pop(i) for i in step.positions]
+        work.append((_run(taken, step, dtype, out if step is last else None), step.labels))
+    return work[0][0]
+
+
+def _evaluate_half(whole: Recipe, operands: Sequence[Operand], out: Array, _: Labels) -> None:
+    arrays = [x for x, _ in operands]
+    result = _evaluate(whole.resize(tuple([x.shape for x in arrays])), arrays, out.dtype, out)
+    if result is not out:
+        out[...] = result
+
+
+def _label_to_cut(recipe: Recipe, arrays: list[Array]) -> str | None:
+    """Return the longest label of an intermediate that would expand a large view, if one would."""
+    large = [x for x in arrays if x.size > PIECE]
+    stored = [x.size for x in large if not repeats(x.shape, x.strides)]
+    if len(stored) < len(large):
+        for sizes in recipe.intermediates:
+            if math.prod(sizes.values()) > max(PIECE, math.prod(recipe.shape), *stored):
+                return max(sizes, key=sizes.__getitem__)
+    return None
+
+
+def _run(operands: list[Operand], step: Step, dtype: np.dtype[Any], out: Array | None) -> Array:
+    """Do one step."""
+    if len(operands) != 2:
+        return _by_numpy(operands, step.labels, dtype)
+    pair: list[Operand] = [
+        (x if own == kept else _by_numpy([(x, own)], kept, dtype), kept)
+        for (x, own), kept in zip(operands, step.kept, strict=True)
+    ]
+    if all(x in step.labels for x in step.kept[0]) or not _is_ours(dtype):  # It is no gemm.
+        return _by_numpy(pair, step.labels, dtype)
+    if out is None:
+        out = contractions.new_result(pair, dtype, step.labels, step.wish)
+    contractions.contract(pair, out, step.labels)
+    return out
+
+
+def _by_numpy(operands: list[Operand], labels: str, dtype: np.dtype[Any]) -> Array:
     # opt_einsum's labels may be any characters, and NumPy takes numbers in their place.
-    number = {x: i for i, x in enumerate(dict.fromkeys("".join(own for _, own in operands)))}
+    number = {x: i for i, x in enumerate(dict.fromkeys(x for _, own in operands for x in own))}
     arguments: list[Any] = []
     for x, own in operands:
         arguments += x, [number[label] for label in own]
+    if dtype.kind == "V":  # NumPy's einsum has no bfloat16.
+        dtype = np.dtype(np.float32)
     result: Array = np.asanyarray(np.einsum(*arguments, [number[x] for x in labels], dtype=dtype))
     return result
+
+
+def _may_have_left_range(result: Array, arrays: list[Array]) -> bool:
+    """Tell whether an intermediate may have overflowed, or underflowed to nothing."""
+    # Looking at a result on a GPU would make the host wait for it.
+    if result.dtype.char not in WIDER or is_device_array(result):
+        return False
+    if np.isfinite(result).all() and result.any():
+        return False
+    # The operands may be the cause. No intermediate exceeds the product of its operands' norms.
+    norms, limits = [_norm(x) for x in arrays], np.finfo(result.dtype)
+    most, least = math.prod(x for x in norms if x > 1), math.prod(x for x in norms if 0 < x < 1)
+    return most > float(limits.max) or least < float(limits.tiny / limits.eps)
+
+
+def _norm(x: Array) -> float:
+    """Return the sum of the finite magnitudes. Chunks keep a view from being expanded."""
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    chunks: Any = np.nditer(x, flags, op_dtypes=[np.result_type(x, np.float64)])
+    with np.errstate(all="ignore"):
+        return float(sum(np.abs(chunk[np.isfinite(chunk)]).sum() for chunk in chunks))

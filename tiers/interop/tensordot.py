@@ -81,12 +81,14 @@ def _tensordot(a: NDArray[Any], b: NDArray[Any], axes: Any, out: Any) -> NDArray
     shape = tuple([(a.shape + b.shape)[x] for x in labels])
 
     dtype = common_dtype(a.dtype, b.dtype)
-    if out is None:
-        out = np.empty_like(a, dtype, order="C", shape=shape)
-    elif (out.shape, out.dtype) != (shape, dtype):
+    if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise ValueError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}.")
-    contract(a, a_labels, b, b_labels, out, labels)
-    return out  # type: ignore[no-any-return]
+    direct = out is not None and not any(np.may_share_memory(out, x) for x in (a, b))
+    result: NDArray[Any] = out if direct else np.empty_like(a, dtype, order="C", shape=shape)
+    contract([(a, a_labels), (b, b_labels)], result, labels)
+    if out is not None and not direct:
+        out[...] = result
+    return result
 
 
 def common_dtype(*dtypes: np.dtype[Any]) -> np.dtype[Any]:

@@ -49,8 +49,8 @@ def matmul(
             raise TypeError("pass dtype or signature, not both.")
         signature = (None, None, dtype if isinstance(dtype, type) else as_dtype(dtype))
     loop = loop_for(a.dtype, b.dtype, None if target is None else target.dtype, signature, casting)
-    a, b = (x if np.can_cast(x.dtype, loop) else x.astype(loop) for x in (a, b))
-    order = _order_of_result(order, a, b)
+    a, b = cast_to_fit(a, loop), cast_to_fit(b, loop)
+    order = order_of_result(order, a, b)
 
     core = (a.ndim > 1) + (b.ndim > 1)  # the axes of the result that are not batch axes
     if axes is not None:
@@ -92,14 +92,23 @@ def loop_for(
     return loop
 
 
-def _order_of_result(order: Any, a: Array, b: Array) -> Any:
+def cast_to_fit(x: Array, dtype: DType) -> Array:
+    """Cast `x` only if `dtype` cannot hold its values, since `gemm` widens them as it reads."""
+    if x.dtype == dtype or np.can_cast(x.dtype, dtype):
+        return x
+    distinct = x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
+    return np.broadcast_to(distinct.astype(dtype), x.shape)
+
+
+def order_of_result(order: Any, *operands: Array) -> Any:
+    """Read NumPy's `order`, and return "C", "F" or "K"."""
     if order is not None and not isinstance(order, str):
         raise TypeError(f"order must be a str, not {type(order).__name__}.")
     letter = "K" if order is None else order.upper()
     if letter not in ("C", "F", "A", "K"):
         raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}.")
     if letter == "A":
-        return "F" if a.flags.f_contiguous and b.flags.f_contiguous else "C"
+        return "F" if all(x.flags.f_contiguous for x in operands) else "C"
     return letter
 
 
