@@ -25,8 +25,7 @@ ALLOWED = {
     "learn": {*LIBRARY, "interop", "testing", "bench"},
     "cli": {*LIBRARY, "interop", "testing", "bench", "learn"},
     "torch": LIBRARY,
-    # The public names of parts of interop.
-    **dict.fromkeys(["compat", "distributed", "layouts"], frozenset({"interop", "dispatch"})),
+    **dict.fromkeys(["distributed", "layouts"], frozenset({"core", "dispatch"})),
 }
 DOTTED = re.compile(r"""^\s*(?:from|c?import) tiers\.(\w+)|(?:#include|from) "tiers/(\w+)""", re.M)
 BY_NAME = re.compile(r"^\s*from tiers c?import (.+)", re.M)

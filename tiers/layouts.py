@@ -11,7 +11,8 @@ B               (k/p, n, p)       ``B[kb, n, j] = b[kb*p + j, n]``
 C               (m/p, n, p)       ``C[mb, n, i] = c[mb*p + i, n]``
 ==============  ================  ===========================================
 
-A transposed operand has its first two axes swapped, and nothing else.
+A transposed operand has its first two axes swapped, and nothing else. m and k must be multiples
+of p, and batches are refused.
 """
 
 from typing import Any

@@ -23,6 +23,8 @@ except ImportError as error:
         "tiers.distributed needs Dask: pip install 'dask[array,distributed]'"
     ) from error
 
+__all__ = ["gemm"]
+
 _Block: TypeAlias = NDArray[Any]
 # A name for each axis, as in `einsum`: "i", "j", "k", and the batch's "1", "2"... leftwards.
 _Axes: TypeAlias = tuple[str, ...]
