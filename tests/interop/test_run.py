@@ -1,7 +1,9 @@
 """`gemm-tiers run`, beside `python` itself."""
 
+import py_compile
 import subprocess
 import sys
+import zipapp
 
 import numpy as np
 import pytest
@@ -54,6 +56,37 @@ def test_a_script_runs_as_in_python_and_the_report_follows(tmp_path, arguments):
     taken, left = ours.stderr.split("Left to NumPy")
     assert "int16  (50, 60) @ (60, 70)" in taken
     assert "float64  (3, 3) @ (3, 3)" in left and "too small" in left
+
+
+JOB = """
+import atexit, pickle, sys
+
+class Mine: pass
+
+@atexit.register
+def save():
+    print(len(pickle.dumps(Mine())), sys.argv, sys.path[0], __file__)
+    print(sorted(vars(sys.modules["__main__"])), type(__loader__).__name__)
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "-m job",
+        "job.pyz",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("-m app", "app", "job.pyc", "job.py")),
+    ],
+)
+def test_exit_handlers_still_find_main(tmp_path, command):
+    (tmp_path / "app").mkdir()
+    for name in ("job.py", "app/__main__.py"):
+        (tmp_path / name).write_text(JOB)
+    zipapp.create_archive(tmp_path / "app", tmp_path / "job.pyz")
+    py_compile.compile(tmp_path / "job.py", tmp_path / "job.pyc")
+    python, ours = both(tmp_path, *command.split(), "x")
+    assert "'Mine'" in python.stdout
+    assert (ours.returncode, ours.stdout) == (0, python.stdout)
 
 
 @pytest.mark.slow

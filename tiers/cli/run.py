@@ -7,15 +7,16 @@ import atexit
 import builtins
 import importlib.util
 import os
+import pkgutil
 import runpy
 import signal
 import sys
 import time
-import zipfile
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import tiers
 from tiers.cli import run_report
@@ -53,10 +54,7 @@ def run(args: argparse.Namespace) -> NoReturn:
         atexit.register(_report, os.getpid(), time.perf_counter())
     tiers.accelerate().__enter__()
     try:
-        if args.m:
-            runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-        else:
-            _run_script(command[0])
+        _run_as_main(command[0], args.m)
     except (Exception, KeyboardInterrupt) as error:
         _print_traceback(error)
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
@@ -68,19 +66,26 @@ def _top_package_exists(module: str) -> bool:
     return bool(top) and importlib.util.find_spec(top) is not None
 
 
-def _run_script(name: str) -> None:
-    if os.path.isdir(name) or name.endswith(".pyc") or _is_archive(name):
-        runpy.run_path(name, run_name="__main__")
-        return
-    # Unlike runpy, Python keeps `__main__` until the end, and makes only `__file__` absolute.
+def _run_as_main(name: str, is_module: bool) -> None:
+    """Run in a `__main__` that lasts for the exit handlers. runpy's public functions remove it."""
     main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    as_python_does = runpy._run_module_as_main  # type: ignore[attr-defined]
     path = os.path.abspath(name)
-    vars(main).update(__file__=path, __builtins__=builtins)
-    exec(compile(Path(name).read_bytes(), path, "exec", dont_inherit=True), vars(main))
-
-
-def _is_archive(name: str) -> bool:
-    return os.path.isfile(name) and zipfile.is_zipfile(name)  # A pipe can be read only once.
+    if is_module:
+        as_python_does(name)
+    elif pkgutil.get_importer(path):  # a folder or a zip file, with a __main__.py
+        sys.path[: 0 if sys.flags.safe_path else 1] = [path]
+        as_python_does("__main__", alter_argv=False)
+    else:
+        vars(main).update(__file__=path, __cached__=None)
+        if name.endswith(".pyc"):
+            main.__loader__ = SourcelessFileLoader("__main__", path)
+            code: Any = main.__loader__.get_code("__main__")
+        else:
+            main.__loader__ = SourceFileLoader("__main__", path)
+            code = compile(Path(name).read_bytes(), path, "exec", dont_inherit=True)
+        exec(code, vars(main))
 
 
 def _print_traceback(error: BaseException) -> None:
