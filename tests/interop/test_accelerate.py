@@ -1,10 +1,11 @@
 """`accelerate`. The tally says who ran a product, so that no test passes by leaving it to NumPy."""
 
+import asyncio
+import inspect
 import os
 import subprocess
 import sys
 import threading
-import warnings
 
 import numpy as np
 import pytest
@@ -118,22 +119,141 @@ def test_blocks_nest_overlap_and_end_with_an_exception():
     assert accelerate()(is_active)()
 
 
+def test_a_decorated_generator_is_accelerated_while_it_runs():
+    at_the_end = []
+
+    @accelerate()
+    def generator(first):
+        try:
+            sent = yield first, is_active()
+            try:
+                yield sent, is_active()
+            except KeyError:
+                yield "caught", is_active()
+            return "done"
+        finally:
+            at_the_end.append(is_active())
+
+    assert inspect.isgeneratorfunction(generator) and generator.__name__ == "generator"
+    items = generator(first=1)
+    assert (next(items), is_active()) == ((1, True), False)
+    assert (items.send(2), items.throw(KeyError())) == ((2, True), ("caught", True))
+    with pytest.raises(StopIteration, match="done"):
+        next(items)
+    next(items := generator(1))
+    items.close()
+    assert at_the_end == [True, True] and not is_active()
+
+
+def test_a_decorated_coroutine_is_accelerated_until_it_returns():
+    @accelerate()
+    async def coroutine(x):
+        return x, is_active(), await asyncio.to_thread(is_active), is_active()
+
+    assert inspect.iscoroutinefunction(coroutine)
+    assert asyncio.run(coroutine(1)) == (1, True, True, True) and not is_active()
+
+
+def test_a_decorated_async_generator_is_accelerated_while_it_runs(caplog):
+    at_the_end = []
+
+    @accelerate()
+    async def generator():
+        try:
+            sent = yield await asyncio.to_thread(is_active)
+            try:
+                yield sent, is_active()
+            except KeyError:
+                yield "caught", is_active()
+        finally:
+            await asyncio.sleep(0)
+            at_the_end.append(is_active())
+
+    async def main():
+        items = generator()
+        assert (await anext(items), is_active()) == (True, False)
+        assert (await items.asend(2), await items.athrow(KeyError())) == (
+            (2, True),
+            ("caught", True),
+        )
+        assert [x async for x in items] == []
+        await anext(unfinished := generator())
+        return unfinished  # The event loop closes it.
+
+    assert inspect.isasyncgenfunction(generator)
+    asyncio.run(main())
+    assert at_the_end == [True, True] and not is_active() and not caplog.records
+
+
 def test_a_numpy_that_does_not_call_our_loops_is_left_as_it_was(monkeypatch):
     monkeypatch.setattr(np, "matmul", np.dot)
     with pytest.warns(RuntimeWarning, match=np.__version__), accelerate():
         assert counted(lambda: SQUARE @ SQUARE)[1:] == (0, 0)
 
 
+def reports(a, b, out=None, **modes):
+    """Return the floating-point errors that NumPy reports of a product, and the result."""
+    seen = []
+    with np.errstate(call=lambda error, _: seen.append(error), **modes):
+        return seen, np.matmul(a, b, out)
+
+
 @pytest.mark.parametrize("dtype", "efdFD")
 def test_no_warning_appears_that_numpy_would_not_give(dtype):
     a, b = np.ones((2, 2000, 3, 3), dtype)
     a[:, 0, 0] = np.inf if np.dtype(dtype).kind == "f" else np.nan
-    with warnings.catch_warnings(action="ignore"):
-        expected = a @ b
-    with np.errstate(all="raise"), accelerate():
+    for under in ("call", "ignore"):
+        expected = reports(a, b, all="call", under=under)
+        with accelerate():
+            np.testing.assert_equal(reports(a, b, all="call", under=under), expected)
+    a[:, 0, 0] = np.nan
+    with np.errstate(all="raise", under="ignore"), accelerate():
         result, taken, _ = counted(np.matmul, a, b)
-    assert taken
-    np.testing.assert_array_equal(result, expected)
+    assert taken and np.isnan(result[:, 0]).all() and (result[:, 1:] == 3).all()
+
+
+@pytest.mark.parametrize("dtype", "efdFD")
+@pytest.mark.parametrize("error", ["overflow", "underflow", "invalid value", "signalling", None])
+def test_floating_point_errors_are_numpys_wherever_they_arise(dtype, error):
+    limits = np.finfo(dtype)
+    values = {
+        "overflow": (limits.max, 2),
+        "underflow": (limits.tiny, limits.tiny),
+        "invalid value": (np.inf, 0),
+        "signalling": ((np.array(np.inf, limits.dtype).view(f"u{limits.bits // 8}") + 1), 1),
+        None: (np.nan, 1),
+    }[error]
+    # The first is large enough for several threads. NumPy calls the loop twice for the second.
+    for shape in (40_001, 3, 3), (2, 1, 601, 3, 3):
+        for item, strided in (0, False), (-1, False), (-1, True):
+            a, b = np.zeros(shape, dtype), np.zeros(shape[-3:], dtype)
+            if error == "signalling":
+                a.real.view(values[0].dtype).reshape(-1, 3, 3)[item, -1, 0] = values[0]
+            else:
+                a.reshape(-1, 3, 3)[item, -1, 0] = values[0]
+            b[item, 0, -1] = values[1]
+            out = np.zeros((*shape, 2), dtype)[..., 0] if strided else None
+            for modes in {"all": "call"}, {"all": "call", "under": "ignore"}:
+                expected, numbers = reports(a, b, **modes)
+                with accelerate():
+                    seen, result = reports(a, b, out, **modes)
+                assert seen == expected
+                assert expected or error is None or modes.get("under")
+                np.testing.assert_array_equal(result, numbers)
+
+
+def test_an_overflow_warns_raises_or_is_ignored_as_errstate_says():
+    x = np.full((40, 40), 300, np.float16)
+    with accelerate():
+        with pytest.warns(RuntimeWarning, match="overflow encountered in matmul"):
+            x @ x
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            x @ x
+        with np.errstate(all="ignore"):
+            result, taken, _ = counted(np.matmul, x, x)
+        assert taken and np.isinf(result).all()
+        with np.errstate(all="raise"):
+            assert counted(np.matmul, x / 300, x)[1]
 
 
 def test_other_threads_multiply_while_blocks_begin_and_end(rng):

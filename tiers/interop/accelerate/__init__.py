@@ -5,24 +5,34 @@
 
     rule.pxd     which products we take, and which we leave to NumPy's own loop
     loops.pyx    the replacement loops, and the block that installs them
+    errors.py    which of them NumPy must repeat, to give its floating-point warnings
     entries.h    one C function for each dtype, as NumPy wants
     tally.h      the count of products that `gemm-tiers run` reports
 """
 
-from contextlib import ContextDecorator
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from tiers.interop.accelerate.loops import Block
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-class accelerate(Block, ContextDecorator):
+
+class accelerate(Block):
     """Inside this block, ``a @ b`` and `numpy.matmul` run on our kernels where those are faster.
 
     It holds for the whole process, so also for other threads and inside other libraries. Blocks
-    may nest or overlap, and NumPy's own loops return when the last one ends. It also serves as a
-    decorator. If this version of NumPy does not allow it, it warns and changes nothing.
+    may nest or overlap, and NumPy's own loops return when the last one ends. If this version of
+    NumPy does not allow it, it warns and changes nothing.
+
+    It also serves as a decorator. It then holds until a function or a coroutine returns, and for a
+    generator of either kind from each request for an item until that is yielded.
 
     Results keep their dtype and layout, and integers their values. Floats are summed in another
-    order, and a product that we take never gives a floating-point warning.
+    order. Floating-point warnings are NumPy's, and follow `numpy.errstate`.
 
     Examples
     --------
@@ -35,3 +45,74 @@ class accelerate(Block, ContextDecorator):
     """
 
     __module__ = "tiers"
+
+    def __call__(self, function: Function) -> Function:
+        """Return a function of the same kind, whose body runs inside this block."""
+        if inspect.isasyncgenfunction(function):
+            wrap = _async_generator
+        elif inspect.iscoroutinefunction(function):
+            wrap = _coroutine
+        else:
+            wrap = _generator if inspect.isgeneratorfunction(function) else _plain
+        return cast(Function, wraps(function)(wrap(self, function)))
+
+
+def _plain(block: Block, function: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with block:
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def _coroutine(block: Block, function: Any) -> Any:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with block:
+            return await function(*args, **kwargs)
+
+    return wrapper
+
+
+# `yield from` inside the block would leave it open for as long as the generator is suspended. So
+# these two hand on what the caller sends or throws, one step at a time.
+
+
+def _generator(block: Block, function: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        inner = function(*args, **kwargs)
+        resume, value = inner.send, None
+        while True:
+            try:
+                with block:
+                    item = resume(value)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, value = inner.send, (yield item)
+            except BaseException as error:
+                resume, value = inner.throw, error
+
+    return wrapper
+
+
+def _async_generator(block: Block, function: Any) -> Any:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*args, **kwargs)
+        # An event loop closes the unfinished generators that it knows of, all at once. It must not
+        # learn of the inner one, which the wrapper closes.
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+        step = inner.asend(None)
+        sys.set_asyncgen_hooks(*hooks)
+        while True:
+            try:
+                with block:
+                    item = await step
+            except StopAsyncIteration:
+                return
+            try:
+                step = inner.asend((yield item))
+            except BaseException as error:
+                step = inner.athrow(error)
+
+    return wrapper

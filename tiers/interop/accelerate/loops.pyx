@@ -9,17 +9,23 @@ import warnings
 import numpy as np
 
 from tiers import dispatch
+from tiers.interop.accelerate import errors
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_Occurred
 from cpython.object cimport PyTypeObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from tiers.core.arrays cimport overlaps_itself
+from tiers.core.product cimport (
+    DT_BOOL, DT_FLOAT16, INTEGER, ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product, kind,
+    needs_double,
+)
 from tiers.core.rules cimport code_of
-from tiers.core.product cimport DT_BOOL, ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product
 from tiers.interop.accelerate.rule cimport (
-    BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, TAKEN, TOO_SMALL, Verdict, is_too_small, judge,
+    BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, MAY_WARN, TAKEN, TOO_SMALL, Verdict, is_too_small,
+    judge,
 )
 from tiers.interop.booleans.product cimport multiply as multiply_bools
 
@@ -55,25 +61,22 @@ cdef extern from "numpy/ufuncobject.h":
     int PyUFunc_ReplaceLoopBySignature(void* ufunc, Loop new, const int* types, Loop* old)
 
 cdef extern from "<fenv.h>" nogil:
-    enum:
-        FE_INVALID, FE_DIVBYZERO, FE_OVERFLOW, FE_UNDERFLOW
-    int fetestexcept(int flags)
-    int feclearexcept(int flags)
-
-cdef enum:
-    # The floating-point flags that NumPy turns into warnings.
-    WARNED = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW
+    ctypedef int fexcept_t
+    int FE_ALL_EXCEPT
+    int fegetexceptflag(fexcept_t* flags, int which)
+    int fesetexceptflag(const fexcept_t* flags, int which)
 
 cdef dict REASONS = {
     TAKEN: None,
     TOO_SMALL: "too small to gain",
     BLAS_IS_AS_FAST: "NumPy's BLAS is as fast",
     LOOPS_ARE_AS_FAST: "NumPy's loops are as fast on this stack",
+    MAY_WARN: "NumPy may warn of it",
     FAILED: "no memory, or out overlaps itself",
 }
 
 cdef object ufunc = np.matmul
-cdef object gemm = dispatch.gemm
+cdef object gemm = dispatch.gemm, geterr = np.geterr
 # By NumPy's type number.
 cdef Loop[TYPE_COUNT] numpy_loops
 cdef int[TYPE_COUNT] CODES
@@ -109,7 +112,7 @@ cdef class Block:
         open_blocks += 1
         self.entered += 1
 
-    def __exit__(self, kind, error, traceback):
+    def __exit__(self, *exception):
         global open_blocks
         if self.entered:
             self.entered -= 1
@@ -211,16 +214,47 @@ cdef int multiply(int number, const Product* product, const Axis* batch) except 
     out = stack_of(number, product, batch, ROLE_OUT, product.m, product.n)
     if overlaps_itself(out):
         return FAILED
-    cdef int raised_before = fetestexcept(WARNED)
+    cdef int dtype = CODES[number]
+    cdef bint reports_underflow = kind(dtype) != INTEGER and geterr()["under"] != "ignore"
+    if reports_underflow and dtype != DT_FLOAT16:
+        return MAY_WARN
+
+    # NumPy reads the flags after its last call of the loop, so those of earlier calls must stay.
+    cdef fexcept_t flags
+    fegetexceptflag(&flags, FE_ALL_EXCEPT)
     try:
         gemm(a, b, out=out, tier="packed")
-    except MemoryError:  # Nothing was written, and NumPy's loop may need less.
+        if kind(dtype) != INTEGER and not is_finite(out, dtype) and errors.may_overflow(a, b):
+            return MAY_WARN
+        return MAY_WARN if reports_underflow and errors.may_have_underflowed(out) else TAKEN
+    except MemoryError:  # NumPy's loop may need less.
         return FAILED
     finally:
-        # The padding of a tile can make 0 * inf, which must not show as a warning.
-        if fetestexcept(WARNED) != raised_before:
-            feclearexcept(WARNED & ~raised_before)
-    return TAKEN
+        fesetexceptflag(&flags, FE_ALL_EXCEPT)
+
+
+cdef bint is_finite(cnp.ndarray x, int dtype) except -1:
+    """Tell ``np.isfinite(x).all()``, in a fraction of its time.
+
+    Infinities and NaNs have an exponent of all ones, so adding 1 to it carries into the sign bit.
+    A word of 64 bits tests one float64, two float32 or four float16.
+    """
+    if not cnp.PyArray_ISONESEGMENT(x):
+        return np.isfinite(x).all()
+    cdef uint64_t exponents = (
+        0x7C007C007C007C00 if dtype == DT_FLOAT16
+        else 0x7FF0000000000000 if needs_double(dtype)
+        else 0x7F8000007F800000
+    )
+    cdef uint64_t ones = exponents & ~(exponents << 1), signs = exponents + ones
+    cdef uint64_t word, last = 0, carries = 0
+    cdef const char* data = x.data
+    cdef size_t i, size = cnp.PyArray_NBYTES(x)
+    for i in range(size // 8):
+        memcpy(&word, data + 8 * i, 8)
+        carries |= (word & exponents) + ones
+    memcpy(&last, data + size // 8 * 8, size % 8)
+    return not (carries | (last & exponents) + ones) & signs
 
 
 cdef int stop_if_interrupted() except -1 with gil:

@@ -8,7 +8,7 @@ from tiers.core.product cimport (
 
 
 cdef enum Verdict:
-    TAKEN, TOO_SMALL, BLAS_IS_AS_FAST, LOOPS_ARE_AS_FAST, FAILED
+    TAKEN, TOO_SMALL, BLAS_IS_AS_FAST, LOOPS_ARE_AS_FAST, MAY_WARN, FAILED
 
 
 cdef inline bint is_too_small(int dtype, double terms) noexcept nogil:
