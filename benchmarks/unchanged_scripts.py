@@ -54,10 +54,29 @@ def large_floats() -> Callable[[], Any]:
     return lambda: a @ b
 
 
+def training() -> Callable[[], Any]:
+    """20 training steps, a batch of 16 through float64 layers of 784, 512 and 512"""
+    x, target = rng.standard_normal((16, 784)), rng.standard_normal((16, 512))
+    first, second = (rng.standard_normal((k, 512)) / k**0.5 for k in (784, 512))
+
+    def step() -> Any:  # We take the products with 16 rows, and leave the gradients to NumPy.
+        hidden = np.maximum(x @ first, 0)
+        error = hidden @ second - target
+        hidden_error = (error @ second.T) * (hidden > 0)
+        return x.T @ hidden_error, hidden.T @ error
+
+    def steps() -> Any:
+        for _ in range(20):
+            gradients = step()
+        return gradients[0]
+
+    return steps
+
+
 def main() -> None:
     scripts = {make.__doc__: make() for make in (walks, attention, bare_attention)}
     scripts |= {f"{transforms.__doc__}, {x}": transforms(x) for x in ("float32", "float64")}
-    scripts[large_floats.__doc__] = large_floats()
+    scripts |= {make.__doc__: make() for make in (large_floats, training)}
     for threads in thread_counts(__doc__):
         rows = [[count(threads, "thread"), "NumPy", "inside", "speed-up"]]
         for name, script in scripts.items():

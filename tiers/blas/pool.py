@@ -7,6 +7,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from tiers.core.parallel import openblas
+
 
 class SharedSetting:
     """One setting for the whole process. Among calls that overlap, the lowest bound holds."""
@@ -77,6 +79,7 @@ def setting() -> SharedSetting | PerThreadSetting | None:
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         name = _getter_name(library)
         if hasattr(linked, name) and _address(linked[name]) == _address(library.dynlib[name]):
+            openblas.keep_brief(library.filepath)  # Or it would spin against NumPy's copy.
             kind = library.internal_api, getattr(library, "threading_layer", None)
             per_thread = kind[0] == "mkl" or kind == ("openblas", "openmp")
             return PerThreadSetting(library) if per_thread else SharedSetting(library)
