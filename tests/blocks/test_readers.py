@@ -24,19 +24,41 @@ def test_gguf_blocks_stand_for_what_gguf_dequantizes(kind, rng):
                 assert_same(BlockQuantized.from_gguf(blocks, name).dequantize(), expected)
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
-def test_a_layer_of_a_gguf_file_multiplies(kind, rng, tmp_path):
-    data = gguf.quantize(rng.standard_normal((48, 64), np.float32), kind)
-    writer = gguf.GGUFWriter(tmp_path / "layer.gguf", "llama")
+def stored_tensor(path, data, kind, order=gguf.GGUFEndian.LITTLE):
+    if order == gguf.GGUFEndian.BIG:  # The writer leaves the 16-bit floats of a block as they are.
+        floats = 2 if kind.name == "Q4_1" else 1
+        data = data.copy()
+        blocks = data.reshape(-1, gguf.GGML_QUANT_SIZES[kind][1])
+        blocks[:, : 2 * floats].view(np.uint16).byteswap(inplace=True)
+    writer = gguf.GGUFWriter(path, "llama", endianess=order)
     writer.add_tensor("weight", data, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    (tensor,) = gguf.GGUFReader(tmp_path / "layer.gguf").tensors
-    w = BlockQuantized.from_gguf(tensor.data, tensor.tensor_type)
-    assert w.nbytes == data.nbytes
-    assert_same(np.eye(64, dtype=np.float32) @ w.T, gguf.dequantize(data, kind).T)
+    (tensor,) = gguf.GGUFReader(path).tensors
+    return tensor
+
+
+@pytest.mark.parametrize("order", gguf.GGUFEndian, ids=lambda order: order.name)
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_a_layer_of_a_gguf_file_multiplies(kind, order, rng, tmp_path):
+    data = gguf.quantize(rng.standard_normal((48, 64), np.float32), kind)
+    tensor = stored_tensor(tmp_path / "layer.gguf", data, kind, order)
+    in_memory = tensor._replace(data=np.array(tensor.data))
+    for arguments in [(tensor.data, tensor.tensor_type), (tensor,), (tensor, kind), (in_memory,)]:
+        w = BlockQuantized.from_gguf(*arguments)
+        assert w.nbytes == data.nbytes
+        assert_same(np.eye(64, dtype=np.float32) @ w.T, gguf.dequantize(data, kind).T)
+
+
+def test_a_tensor_of_another_kind_is_named(tmp_path):
+    floats = np.ones((2, 32), np.float32)
+    tensor = stored_tensor(tmp_path / "layer.gguf", floats, gguf.GGMLQuantizationType.F32)
+    with pytest.raises(ValueError, match="cannot read GGUF's kind F32"):
+        BlockQuantized.from_gguf(tensor)
+    with pytest.raises(ValueError, match="the tensor is F32, but kind is Q4_0"):
+        BlockQuantized.from_gguf(tensor, "Q4_0")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from shared.support import assert_same
+from shared.support import assert_same, reopen
 
 from blocks.support import FORMATS, SCALE_FACTORS, random_blocks
 from tiers import BlockQuantized, Quantized, gemm, prepack, quantize
@@ -46,8 +46,11 @@ def test_each_block_is_rounded_by_its_own_range(dtype, block, rng):
 def test_zeros_and_the_ends_of_float32(dtype, rng):
     x = rng.uniform(-1, 1, (32, 20)).astype(np.float32)
     x[0], x[:, 0] = 1, 0
+    x[1, 1:10], x[0, 5:15] = -1, -1
     x[:, 1:] *= np.finfo(np.float32).max
-    assert_within_bound(x, quantize(x, dtype, axis=0, block=32))
+    w = quantize(x, dtype, axis=0, block=32)
+    assert_within_bound(x, w)
+    assert_same(gemm(np.eye(32, dtype=np.float32), w), w.dequantize())
     tiny = quantize(np.full(5, 1e-42), dtype, axis=0, block=32).dequantize()
     assert_same(tiny, np.zeros(5, np.float32))
 
@@ -144,6 +147,40 @@ def test_stored_pickles_of_format_1_load():
     packed = pickle.loads((STORED / "prepacked-blocks-1.pickle").read_bytes())
     assert_same(plain.dequantize(), values.T)
     assert_same(gemm(np.eye(len(values), dtype=np.float32), packed), values)
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.zeros(shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"shape": (6400, 3)}, r"codes have the shape \(3, 2, 32\).*\(6400, 3\)"),
+        ({"shape": (64, 3000)}, "does not fit"),
+        ({"shape": (32, 3)}, "does not fit"),
+        ({"shape": (2, 64, 3), "axis": 1}, "does not fit"),
+        ({"shape": (-1, 3), "codes": zeros(3, 0, 16, dtype="u1")}, "does not fit"),
+        ({"shape": (64.0, 3)}, "integer"),
+        ({"shape": ()}, "axis 0"),
+        ({"axis": 1}, "does not fit"),
+        ({"axis": 2}, "axis 2"),
+        ({"bits": 2}, "4 or 8"),
+        ({"bits": 8}, "32, 64 or 128"),
+        ({"codes": zeros(3, 2, 16, dtype="u2")}, "codes must be an array of uint8"),
+        ({"codes": zeros(dtype="u1")}, "codes must be"),
+        ({"scale": None}, "scale must be an array of float32"),
+        ({"scale": zeros(3, 2, dtype="f8")}, "scale must be"),
+        ({"scale": zeros(3, 1)}, r"scale has the shape \(3, 1\), and not \(3, 2\)"),
+        ({"zero_point": zeros(1, 2)}, "zero_point has the shape"),
+        ({"minimum": zeros(3, 3)}, "minimum has the shape"),
+        ({"zero_point": zeros(3, 2), "minimum": zeros(3, 2)}, "both"),
+    ],
+)
+def test_a_damaged_pickle_is_refused_as_it_is_opened(change, cause):
+    w = quantize(np.ones((64, 3)), "int4", axis=0)
+    with pytest.raises(ValueError, match=f"BlockQuantized is damaged.*{cause}"):
+        reopen(w, w.__getstate__() | change)
 
 
 def test_a_later_format_is_refused_with_the_remedy():

@@ -1,5 +1,6 @@
 """The tiers under test, what they take, and operands whose products are exact."""
 
+import pickle
 import tracemalloc
 from functools import cache
 
@@ -117,6 +118,16 @@ def assert_same(result, expected, note=""):
         if result.dtype.name == "bfloat16":  # NumPy's comparison does not know its NaN.
             result, expected = wide(result), wide(expected)
         np.testing.assert_array_equal(result, expected, f"{result.dtype} {result.shape} {note}")
+
+
+def reopen(operand, state):
+    """Open a pickle of `operand`'s type that holds `state`."""
+
+    class Stored:
+        def __reduce__(self):
+            return object.__new__, (type(operand),), state
+
+    return pickle.loads(pickle.dumps(Stored()))
 
 
 def peak_bytes(function):

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shared.support import DTYPES, assert_same, product, whole
-from tiers import Prepacked, Quantized, gemm, prepack
+from shared.support import DTYPES, assert_same, product, reopen, whole
+from tiers import Prepacked, Quantized, gemm, prepack, quantize
 
 DATA = np.arange(3 * 70).reshape(3, 70).astype(np.uint8)
 SCALE, ZERO_POINT = 2.0 ** (np.arange(70)[None] % 3), 7
@@ -63,6 +63,40 @@ def test_a_pickle_names_only_public_classes():
             return super().find_class(module, name)
 
     assert PublicOnly(io.BytesIO(pickle.dumps(prepack(QUANTIZED)))).load().shape == DATA.shape
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"data": np.zeros((3, 7000), np.uint8)}, r"scale has shape \(1, 70\)"),
+        ({"data": VALUES}, "not float32"),
+        ({"data": None}, "data must be an array"),
+        ({"scale": np.ones(70, np.float32)}, "scale has shape"),
+        ({"scale": np.float32(0)}, "scale must be positive"),
+        ({"scale": np.float32("nan"), "data": np.int32(DATA)}, "scale must be positive"),
+        ({"zero_point": np.zeros((1, 2), np.int32)}, "zero_point has shape"),
+        ({"zero_point": np.int32(256)}, "0 to 255"),
+    ],
+)
+def test_a_damaged_quantized_is_refused_as_it_is_opened(change, cause):
+    with pytest.raises(ValueError, match=f"Quantized is damaged.*{cause}"):
+        reopen(QUANTIZED, QUANTIZED.__getstate__() | change)
+
+
+@pytest.mark.parametrize("operand", [QUANTIZED, quantize(VALUES, "int4", axis=1)])
+def test_a_missing_field_is_named(operand):
+    state = operand.__getstate__()
+    del state["scale"]
+    with pytest.raises(ValueError, match="damaged: it lacks the field 'scale'"):
+        reopen(operand, state)
+
+
+@pytest.mark.parametrize(("scale", "squared"), [(1e-30, 0), (1e30, np.inf)])
+def test_a_product_opens_although_its_scale_has_left_float32(scale, squared):
+    product = Quantized(DATA, scale) @ Quantized(DATA.T, scale)
+    twin = pickle.loads(pickle.dumps(product))
+    assert_same(twin.data, product.data)
+    assert_same(twin.scale, np.float32(squared))
 
 
 @pytest.mark.parametrize("kind", [Quantized, Prepacked])

@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,6 +190,21 @@ def test_quantize_is_within_half_a_step(x, dtype, data):
     if dtype == "int8":
         assert q.data.min() >= -127
         assert not q.zero_point.any()
+
+
+@pytest.mark.parametrize("dtype", EIGHT_BITS)
+@pytest.mark.parametrize("source", ["float32", "float64", "bfloat16"])
+def test_the_largest_floats_stay_finite_and_within_half_a_step(dtype, source):
+    largest = float(ml_dtypes.finfo("bfloat16" if source == "bfloat16" else "float32").max)
+    others = np.linspace(-1, 1, 401)
+    pairs = [(end * top, other) for end in (1, -1) for top in (1, 0.998) for other in others]
+    x = (largest * np.array([*pairs, (0, 0), (1e-38, 0)])).astype(as_dtype(source))
+    for values, axis in [(x, 1), (x.T, 0), (x, None), (x[400], None), (x[0, 0], None)]:
+        q = quantize(values, dtype, axis=axis)
+        assert (abs(wide(q.dequantize()) - wide(values)) <= 0.5001 * wide(q.scale)).all()
+        assert (wide(q.scale) <= largest / 126.9).all()
+    q = quantize(x.T, dtype, axis=0)
+    assert_same(gemm(np.eye(2, dtype=np.float32), q), q.dequantize())
 
 
 def test_quantize_uses_the_whole_range():

@@ -15,14 +15,16 @@ from shared.support import (
     is_slow,
     narrow,
     ones,
+    peak_bytes,
     product,
     real,
     shapes,
     takes,
+    tiers_of,
     whole,
     wide,
 )
-from tiers import gemm, infer_dtype
+from tiers import explain, gemm, infer_dtype
 from tiers.core.rules import as_dtype
 from tiers.testing.cases import random_matrix
 from tiers.testing.reference import expect
@@ -222,6 +224,35 @@ def test_alpha_and_beta_may_be_complex(tier, rng):
             for alpha, beta in [(2 - 1j, 1j), (1j, 1 + 3j)]:
                 expected = narrow(alpha * (wide(a) @ wide(b)) + beta * wide(c), dtype)
                 assert_same(gemm(a, b, c, alpha=alpha, beta=beta, tier=tier), expected)
+
+
+@pytest.mark.parametrize("tier", tiers_of("naive", "blocked"))
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_long_sum_keeps_the_last_bits_of_its_terms(tier, dtype):
+    k, term = 2**16, 1 + 2**-9  # One running sum would drop the 2**-9 from half of them.
+    a, b = np.full((2, k), term, dtype), ones(k, 1, dtype=dtype)
+    assert_same(gemm(a, b, tier=tier), np.full((2, 1), k * term, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_long_sum_takes_each_term_once_in_the_memory_that_explain_names(dtype, rng):
+    a, b = whole(rng, (2, 3, 70_001), dtype), whole(rng, (70_001, 5), dtype)
+    assert_same(gemm(a, b, tier="blocked"), product(a, b))
+    a, b = a.astype("int8"), b.astype("int8")
+    named = explain(a, b, out_dtype=dtype, tier="blocked").workspace_bytes
+    assert peak_bytes(lambda: gemm(a, b, out_dtype=dtype, tier="blocked")) <= named + 2**14
+
+
+@pytest.mark.parametrize(
+    "tier",
+    [
+        pytest.param(tier, marks=[] if tier in ("blocked:ijk", "auto") else pytest.mark.slow)
+        for tier in tiers_of("naive", "blocked", "packed", "blas", "auto")
+    ],
+)
+def test_more_ones_than_a_float32_can_count_add_up(tier):
+    a = ones(2**25)
+    assert_same(gemm(a, a, tier=tier), np.float32(2**25))
 
 
 def test_naive_sums_in_float16_on_request():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,33 +17,47 @@ if TYPE_CHECKING:
     from tiers.core.problem import Problem
 
     Array = NDArray[Any]
+    Multiply = Callable[[Array, Array, Array], None]
 
 # The epilogue works on this many elements at a time, so that its temporaries stay in cache.
 PIECE = 1 << 16
+# A tier's loops add at most this many terms to one running sum.
+LONGEST_SUM = 1 << 14
 
 
-def run(
-    problem: Problem,
-    multiply: Callable[[Array, Array, Array], None],
-    accumulator: DTypeLike | None = None,
-) -> None:
+def run(problem: Problem, multiply: Multiply, accumulator: DTypeLike | None = None) -> None:
     """Solve `problem` with a `multiply(a, b, c)` that does ``c += a @ b``.
 
-    It is given C-ordered matrices of the accumulator's dtype.
+    It is given C-ordered matrices of the accumulator's dtype, and a long k in parts. A tier names
+    an `accumulator` to show what sums in that dtype lose, so it is then given k whole.
     """
     dtype = np.dtype(accumulator or problem.accumulator)
     sums = np.zeros(problem.out.shape, dtype)
+    add_product = multiply if accumulator else partial(in_halves, multiply)
     with np.errstate(all="ignore"):  # Integers wrap and floats overflow in silence on every tier.
         a = widen(problem.a, dtype, problem.conjugate_a, problem.a_zero)
         b = widen(plain_b(problem), dtype, problem.conjugate_b, problem.b_zero)
         for item in np.ndindex(problem.batch):
-            multiply(a[item], b[item], sums[item])
+            add_product(a[item], b[item], sums[item])
     finish(problem, sums)
+
+
+def in_halves(multiply: Multiply, a: Array, b: Array, c: Array) -> None:
+    """Sum each half of a long k by itself, since a float32 that has reached 2**24 loses a 1."""
+    if len(b) <= LONGEST_SUM:
+        return multiply(np.ascontiguousarray(a), b, c)
+    half, rest = len(b) // 2, np.zeros_like(c)
+    in_halves(multiply, a[:, :half], b[:half], c)
+    in_halves(multiply, a[:, half:], b[half:], rest)
+    c += rest
 
 
 def workspace_bytes(problem: Problem) -> int:
     """Return the most that `run` allocates: the sums, and a widened copy of each operand."""
     elements = problem.batch_count * problem.m * problem.n
+    if problem.k > LONGEST_SUM:  # More sums each time that k is halved, and one part of a.
+        halvings = math.ceil(math.log2(problem.k / LONGEST_SUM))
+        elements += problem.m * (halvings * problem.n + LONGEST_SUM)
     elements += distinct(problem.a).size
     if problem.blocks is None:
         elements += distinct(problem.b).size

@@ -60,6 +60,11 @@ class Format(NamedTuple):
     minimum: np.dtype[Any] | None
 
 
+def check_bits(bits: object) -> None:
+    if not isinstance(bits, (int, np.integer)) or bits not in (4, 8):
+        raise ValueError(f"bits must be 4 or 8, not {bits!r}.")
+
+
 def check_block(block: object) -> None:
     if not isinstance(block, (int, np.integer)) or block not in BLOCKS:
         raise ValueError(f"block must be 32, 64 or 128, not {block!r}.")

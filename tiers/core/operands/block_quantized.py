@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tiers.core.operands.block_layout import (
     SLIVER,
     Format,
     Parts,
+    check_bits,
     check_block,
     split_bytes,
     to_parts,
@@ -20,7 +22,7 @@ from tiers.core.operands.block_layout import (
 )
 from tiers.core.operands.block_readers import read_gguf, read_onnx
 from tiers.core.operands.operators import MatmulOperators
-from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.rounding import round_blocks
 
 if TYPE_CHECKING:
@@ -63,17 +65,18 @@ class BlockQuantized(MatmulOperators):
         return self
 
     @classmethod
-    def from_gguf(cls, data: ArrayLike | bytes, kind: object) -> BlockQuantized:
+    def from_gguf(cls, data: Any, kind: object = None) -> BlockQuantized:
         """Read a tensor of a GGUF file, as the matrix that ``gguf.dequantize`` gives.
 
         Its blocks run along its last axis, so a layer is ``x @ w.T``.
 
         Parameters
         ----------
-        data : array of uint8
-            The `data` of a tensor of ``gguf.GGUFReader``: a row of bytes for each row.
-        kind : {"Q4_0", "Q4_1", "Q8_0"}
-            The tensor's `tensor_type`, or its name.
+        data : gguf.ReaderTensor or array of uint8
+            One of the `tensors` of a ``gguf.GGUFReader``, which knows its kind and byte order. Or
+            a row of bytes for each row, little-endian, as ``gguf.quantize`` returns them.
+        kind : {"Q4_0", "Q4_1", "Q8_0"}, optional
+            The kind of those bytes, by name or as a ``gguf.GGMLQuantizationType``.
         """
         parts, shape = read_gguf(data, kind)
         return cls._of_parts(parts, shape, len(shape) - 1)
@@ -184,15 +187,45 @@ class BlockQuantized(MatmulOperators):
         return own | parts._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_pickle_version("BlockQuantized", state["version"], PICKLE_VERSION)
-        parts = Parts(*(state[name] for name in Parts._fields))
-        if parts.bits == 4:
-            parts = parts._replace(codes=split_bytes(parts.codes))
-        self._shape, self._axis = state["shape"], state["axis"]
+        check_pickle_version("BlockQuantized", state.get("version", 1), PICKLE_VERSION)
+        with reporting_damage("BlockQuantized"):
+            self._shape = tuple(map(index, state["shape"]))
+            self._axis = normalize_axis_index(state["axis"], len(self._shape))
+            parts = Parts(*(state[name] for name in Parts._fields))
+            _check_array(parts.codes, "codes", np.uint8)
+            if parts.bits == 4:
+                parts = parts._replace(codes=split_bytes(parts.codes))
+            self._check_fit(parts)
         self._records, self._format = to_records(parts)
+
+    def _check_fit(self, parts: Parts) -> None:
+        """Check that `parts` has the codes and the numbers of every block of our shape."""
+        *lines, k = self._lines_shape()
+        block = parts.codes.shape[-1]
+        check_bits(parts.bits)
+        check_block(block)
+        blocks = (*(lines or [1]), -(-k // block))
+        if k < 0 or parts.codes.shape[:-1] != blocks:
+            raise ValueError(
+                f"its codes have the shape {parts.codes.shape}, which does not fit the shape "
+                f"{self._shape} with blocks along axis {self._axis}."
+            )
+        if parts.zero_point is not None and parts.minimum is not None:
+            raise ValueError("it has both a zero_point and a minimum.")
+        for name in ("scale", "zero_point", "minimum"):
+            x: Any = getattr(parts, name)
+            if x is not None or name == "scale":
+                _check_array(x, name, np.float32)
+                if x.shape != blocks:
+                    raise ValueError(f"its {name} has the shape {x.shape}, and not {blocks}.")
 
     def __repr__(self) -> str:
         return f"BlockQuantized({self.dtype} {self._shape}, axis={self._axis}, block={self.block})"
+
+
+def _check_array(x: object, name: str, dtype: type) -> None:
+    if type(x) is not np.ndarray or x.dtype.type is not dtype or x.ndim < 2:
+        raise TypeError(f"its {name} must be an array of {np.dtype(dtype)} with two axes or more.")
 
 
 def quantize_blocks(x: NDArray[Any], bits: int, axis: object, block: int) -> BlockQuantized:

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from tiers.core.arrays import to_array
-from tiers.core.operands.block_layout import Parts, check_block, split_bytes
+from tiers.core.operands.block_layout import Parts, check_bits, check_block, split_bytes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 # A block of GGUF has 32 elements. These are its fields, in the order of its bytes.
 GGUF_BLOCKS = {
-    "Q4_0": np.dtype([("scale", "<f2"), ("codes", "u1", 16)]),
-    "Q4_1": np.dtype([("scale", "<f2"), ("minimum", "<f2"), ("codes", "u1", 16)]),
-    "Q8_0": np.dtype([("scale", "<f2"), ("codes", "u1", 32)]),
+    "Q4_0": np.dtype([("scale", "f2"), ("codes", "u1", 16)]),
+    "Q4_1": np.dtype([("scale", "f2"), ("minimum", "f2"), ("codes", "u1", 16)]),
+    "Q8_0": np.dtype([("scale", "f2"), ("codes", "u1", 32)]),
 }
 
 
-def read_gguf(data: ArrayLike | bytes, kind: object) -> tuple[Parts, tuple[int, ...]]:
+def read_gguf(data: Any, kind: object) -> tuple[Parts, tuple[int, ...]]:
     """Return the blocks of a tensor, and its shape. They run along its last axis."""
-    name = str(getattr(kind, "name", kind)).upper()  # gguf's own kinds are an enum.
+    if hasattr(data, "tensor_type"):  # A ReaderTensor. Its shape is in the file's byte order.
+        name, order, data = _name(data.tensor_type), data.shape.dtype.byteorder, data.data
+        if kind is not None and _name(kind) != name:
+            raise ValueError(f"the tensor is {name}, but kind is {_name(kind)}. Leave kind out.")
+    elif kind is None:
+        raise ValueError("cannot read bytes without their kind. Pass it, or a gguf.ReaderTensor.")
+    else:
+        name, order = _name(kind), _byte_order(data)
     if name not in GGUF_BLOCKS:
         raise ValueError(
             f"cannot read GGUF's kind {name}. The kinds are {', '.join(GGUF_BLOCKS)}. For "
@@ -34,7 +41,7 @@ def read_gguf(data: ArrayLike | bytes, kind: object) -> tuple[Parts, tuple[int, 
             f"data has rows of {rows.shape[-1]} bytes, but {name} has blocks of {size} bytes. "
             "It is truncated, or of another kind."
         )
-    blocks = np.atleast_2d(rows).view(GGUF_BLOCKS[name])
+    blocks = np.atleast_2d(rows).view(GGUF_BLOCKS[name].newbyteorder(order))
     codes, scale = blocks["codes"], blocks["scale"].astype(np.float32)
     shape = (*rows.shape[:-1], 32 * blocks.shape[-1])
     if name == "Q8_0":  # Its codes are signed.
@@ -50,8 +57,7 @@ def read_onnx(
 ) -> Parts:
     """Return the blocks of MatMulNBits. Each line is a column of its (k, n) matrix."""
     check_block(block)
-    if not isinstance(bits, (int, np.integer)) or bits not in (4, 8):
-        raise ValueError(f"bits must be 4 or 8, not {bits!r}.")
+    check_bits(bits)
     if isinstance(k, bool) or not isinstance(k, (int, np.integer)) or k < 0:
         raise ValueError(f"k must be a whole number from 0 up, not {k!r}.")
     k, block, bits = int(k), int(block), int(bits)
@@ -74,6 +80,18 @@ def read_onnx(
             packed = _table(given, "zero_points", n, -(-blocks * bits // 8))
             zero_point = (split_bytes(packed) if bits == 4 else packed)[:, :blocks].astype("f4")
     return Parts(bits, split_bytes(codes) if bits == 4 else codes, scale, zero_point)
+
+
+def _name(kind: object) -> str:
+    return str(getattr(kind, "name", kind)).upper()  # gguf's own kinds are an enum.
+
+
+def _byte_order(data: object) -> Literal["<", ">"]:
+    """Bytes are little-endian, unless they are a view of a mapped file whose header says not."""
+    while isinstance(data, np.ndarray) and isinstance(data.base, np.ndarray):
+        data = data.base
+    # The header is "GGUF" and then the version, a small number in 32 bits.
+    return ">" if isinstance(data, np.memmap) and bytes(data.flat[:6]) == b"GGUF\0\0" else "<"
 
 
 def _bytes(x: ArrayLike | bytes, name: str) -> NDArray[np.uint8]:

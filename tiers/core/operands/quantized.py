@@ -9,7 +9,7 @@ import numpy as np
 from tiers.core.arrays import to_array
 from tiers.core.operands.block_quantized import BlockQuantized, quantize_blocks
 from tiers.core.operands.operators import MatmulOperators
-from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.rounding import NOT_FINITE, round_rows
 from tiers.core.rules import as_dtype
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Axis = int | tuple[int, ...] | None
 
 PICKLE_VERSION = 1
+LARGEST = float(np.finfo(np.float32).max)
 INT8, UINT8, INT32, FLOAT32 = map(np.dtype, ("int8", "uint8", "int32", "float32"))
 
 
@@ -125,9 +126,15 @@ class Quantized(MatmulOperators):
         return {"version": PICKLE_VERSION, **parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_pickle_version("Quantized", state["version"], PICKLE_VERSION)
-        self._data, self._scale = state["data"], state["scale"]
-        self._zero_point = state["zero_point"]
+        check_pickle_version("Quantized", state.get("version", 1), PICKLE_VERSION)
+        with reporting_damage("Quantized"):
+            data = _real_array(state["data"], "data")
+            scale = _parameter(state["scale"], "scale", data.shape)
+            # The scale of a product is two scales multiplied, which may round to 0 or overflow.
+            rounded = np.isin(scale, (0, np.inf)) & (data.dtype == INT32)
+            Quantized.__init__(self, data, np.where(rounded, 1, scale), state["zero_point"])
+        self._scale = scale.astype(FLOAT32)
+        self._scale.flags.writeable = False
 
     def __repr__(self) -> str:
         scale, zero = (x if x.ndim == 0 else f"<{x.shape}>" for x in (self.scale, self.zero_point))
@@ -187,8 +194,8 @@ def quantize(
     # Activations are quantized for every product, so their usual form has compiled code.
     each_row = type(axis) is int and values.ndim > 0 and axis in (-1, values.ndim - 1)
     usual = values.dtype == FLOAT32 and values.flags.c_contiguous and values.flags.aligned
-    if usual and (each_row or axis is None):
-        return Quantized._unchecked(*round_rows(values, dtype == INT8, each_row))
+    if usual and (each_row or axis is None) and (q := round_rows(values, dtype == INT8, each_row)):
+        return Quantized._unchecked(*q)
     return _quantize_along(values, dtype, axis)
 
 
@@ -204,10 +211,15 @@ def _quantize_along(values: NDArray[Any], dtype: np.dtype[Any], axis: Axis) -> Q
     low = values.min(axis, keepdims=True, initial=0).astype(np.float64)
     high = values.max(axis, keepdims=True, initial=0).astype(np.float64)
     reach = np.maximum(high, -low)
-    if not (reach <= np.finfo(FLOAT32).max).all():
+    if not (reach <= LARGEST).all():
         raise ValueError(NOT_FINITE)
 
     step = reach / 127 if dtype == INT8 else (high - low) / 255
+    if np.any(at_risk := reach + step > LARGEST):
+        # The nearest point of the grid might lie beyond float32. So put one on the number that
+        # reaches furthest, or just inside it however the step rounds.
+        steps = np.floor(reach / np.where(at_risk, step, 1) + 1e-9).clip(1)
+        step = np.where(at_risk, reach / steps * (1 - 2**-23), step)
     scale = np.where(step == 0, 1, np.maximum(step, np.finfo(FLOAT32).tiny)).astype(FLOAT32)
     zero_point = np.zeros_like(scale) if dtype == INT8 else np.rint(-low / scale).astype(FLOAT32)
     np.rint(np.divide(values, scale, out=data), out=data)

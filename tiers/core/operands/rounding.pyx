@@ -48,7 +48,10 @@ cdef inline float shorten(float x, int low_bits) noexcept nogil:
 
 
 def round_rows(cnp.ndarray x, bint symmetric, bint each_row):
-    """Return the data, scale and zero point of C-ordered float32s, by the rules of `quantize`."""
+    """Return the data, scale and zero point of C-ordered float32s, by the rules of `quantize`.
+
+    Return None if a number is near the end of float32 or is not finite, which `quantize` sees to.
+    """
     cdef cnp.npy_intp shape[64]
     cdef int rank = x.ndim
     for axis in range(rank):
@@ -67,7 +70,8 @@ def round_rows(cnp.ndarray x, bint symmetric, bint each_row):
                 <uint8_t*>data.data + row * length, <float*>scale.data + row,
                 <int32_t*>zero_point.data + row,
             ):
-                raise ValueError(NOT_FINITE)
+                with gil:
+                    return None
     cnp.PyArray_CLEARFLAGS(scale, cnp.NPY_ARRAY_WRITEABLE)
     cnp.PyArray_CLEARFLAGS(zero_point, cnp.NPY_ARRAY_WRITEABLE)
     return data, scale, zero_point
@@ -76,7 +80,7 @@ def round_rows(cnp.ndarray x, bint symmetric, bint each_row):
 cdef bint round_row(
     const float* x, Py_ssize_t n, bint symmetric, uint8_t* data, float* scale, int32_t* zero_point
 ) noexcept nogil:
-    """Return False if a number is not finite."""
+    """Return False if a number is too large, or NaN."""
     # The bits of positive floats are ordered as their values are, with NaN above infinity.
     cdef int32_t above = 0, below = 0
     cdef Py_ssize_t i
@@ -84,7 +88,7 @@ cdef bint round_row(
         above = max(above, <int32_t>bits_of(x[i]))
         below = max(below, <int32_t>bits_of(-x[i]))
     cdef double high = float_of(above), low = -float_of(below)
-    if not (high <= FLT_MAX and low >= -FLT_MAX):
+    if not (high <= FLT_MAX / 2 and low >= -FLT_MAX / 2):
         return False
 
     cdef double exact = max(high, -low) / 127 if symmetric else (high - low) / 255
