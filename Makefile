@@ -11,7 +11,7 @@ help:
 	@echo "make bench      time the ladder on this machine, and draw it in results/"
 	@echo "make gpu        test and time the GPU tiers (CUDA=12 for an older driver)"
 	@echo "make notebooks  open the lessons"
-	@echo "make test       run the tests"
+	@echo "make test       run the tests on every core (ARGS='-m slow' for the exhaustive ones)"
 	@echo "make build      compile whatever has changed"
 	@echo "make lint       run ruff, cython-lint and mypy"
 	@echo "make docs       run the lessons and build the manual in docs/_build/html"
@@ -27,8 +27,11 @@ bench: build
 
 # The tests also run the kernels of CPUs other than this one, which only they need built.
 test: export GEMM_TIERS_EMULATED = 1
+# There is a process on every core, so an idle thread must not spin.
+test: export OMP_WAIT_POLICY = passive
+test: export OPENBLAS_THREAD_TIMEOUT = 4
 test: build .venv/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
 # The suite comes first: if there is no GPU it says why, where the tests would only be skipped.
 gpu: build .venv/has-test .venv/has-peers .venv/has-cuda$(CUDA)
@@ -73,7 +76,7 @@ $(BIN)/python:
 	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb")); \
 	  print(*project["build-system"]["requires"], sep="\n")' > .venv/build-tools.txt
 	$(PIP) --requirement .venv/build-tools.txt
-	@echo "Compiling. The first build takes a few minutes."
+	@echo "Compiling. The first build takes a minute or two."
 	$(PIP) --no-build-isolation --editable .
 	@touch $@
 

@@ -5,6 +5,9 @@ python=$checkout/.venv/bin/python
 pip=(-m pip install --quiet --disable-pip-version-check)
 # What another CPU or a sanitizer could change, and no test here starts a process.
 kernel_tests=(-q -p no:cacheprovider tests/faults/test_bounds.py -k "stay_inside")
+# What another Python or NumPy could change. `accelerate` leans on NumPy's insides.
+version_tests=(-q tests/shared tests/faults tests/interop/test_{accelerate,matmul,contractions}.py
+    -k "not cudasim and not naive and not blocked")
 
 # use_compilers CC CXX FLAG...: the flags come last, so that they override those of setup.py.
 use_compilers() {
@@ -24,27 +27,38 @@ enter_copy() {
         tiers tests setup.* pyproject.toml README.md build/temp.*) | tar x
 }
 
+# The same, with the objects too, apart from those that tar's options exclude.
+enter_built_copy() {
+    enter_copy
+    (cd "$checkout" && tar c --posix "$@" build) | tar x
+}
+
 compile() { "$python" setup.py --quiet build_ext --inplace --parallel 1 "$@"; }
 
 # expect_kernels "NAME..." PYTHON...: otherwise a stage could pass by testing the wrong ones.
 expect_kernels() {
-    "${@:2}" -c "import tiers.packed.tables as t
-assert [x for x in t.RUNNABLE if 'emulated' not in x] == '$1'.split(), t.RUNNABLE"
+    "${@:2}" -c "from tiers import packed
+here = [name for name in packed.VARIANTS if not packed.missing(name)]
+assert here == '$1'.split(), here"
 }
 
-# Both ways to install, on the oldest versions that pyproject.toml admits, outside the checkout.
-installs() {
+# Go to a new folder, to install the package as a user does but without OpenMP, and to test it.
+enter_install() {
     cd "$(mktemp -d -p "$scratch")"
+    cp -r "$checkout"/{tests,pyproject.toml} .
+    printf '[build_ext]\nopenmp = off\nparallel = 1\n' > no-openmp.cfg
+    export DIST_EXTRA_CONFIG=$PWD/no-openmp.cfg
+    unset GEMM_TIERS_EMULATED
+}
+
+# An sdist and then a wheel, by clang, on the oldest versions that pyproject.toml admits.
+oldest() {
+    enter_install
     python3 -m venv old
-    old/bin/python -c "import tomllib; toml = tomllib.load(open('$checkout/pyproject.toml', 'rb'))
+    old/bin/python -c "import tomllib; toml = tomllib.load(open('pyproject.toml', 'rb'))
 print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='\n')" |
         sed 's/>=\(.*\)/==\1.*/' > oldest.txt
     old/bin/python "${pip[@]}" -r oldest.txt build
-    printf '[build_ext]\nopenmp = off\nparallel = 1\n' > no-openmp.cfg
-    export DIST_EXTRA_CONFIG=$PWD/no-openmp.cfg
-    cp -r "$checkout"/{tests,pyproject.toml} .
-
-    echo "sdist, then wheel: clang without OpenMP, with the oldest build tools"
     git clone --quiet "$checkout" clone
     use_compilers clang clang++ -O1
     old/bin/python -m build --no-isolation --outdir dist clone > build.log 2>&1 ||
@@ -52,14 +66,19 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
     unset CC CXX
     old/bin/python "${pip[@]}" -c oldest.txt "$(echo dist/*.whl)[test,lint]"
     CXX=clang++ old/bin/python "$checkout/.ci/installed.py"
-    old/bin/python -m pytest -q tests/shared tests/faults tests/interop/test_{accelerate,matmul}.py \
-        -k "not cudasim and not naive"
+    old/bin/python -m pytest "${version_tests[@]}"
+}
 
-    echo "git URL: gcc without OpenMP, with the newest build tools"
+# From a git URL, by gcc, on the newest Python for which conda-forge has NumPy and SciPy.
+newest() {
+    enter_install
+    micromamba create --quiet --yes --prefix "$PWD/new" --channel conda-forge \
+        python numpy scipy pip pytest hypothesis mpmath pandas
+    new/bin/python -c "import sys, numpy; print(sys.version, 'with NumPy', numpy.__version__)"
     use_compilers gcc g++ -O0 -Dalways_inline= -w
-    old/bin/python "${pip[@]}" --force-reinstall --no-deps "git+file://$checkout"
+    new/bin/python "${pip[@]}" "git+file://$checkout"
     unset CC CXX
-    old/bin/python "$checkout/.ci/installed.py"
+    new/bin/python -m pytest "${version_tests[@]}"
 }
 
 # clang with OpenMP, AddressSanitizer and UndefinedBehaviorSanitizer.
@@ -78,6 +97,7 @@ sanitizers() {
 # The whole package, cross-compiled, in Debian's Python for 64-bit Arm.
 arm() {
     enter_copy
+    unset GEMM_TIERS_EMULATED
     mkdir -p apt/{lists,archives}/partial root && touch apt/status
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o Dir::State="$PWD/apt" -o Dir::State::status="$PWD/apt/status" -o Dir::Cache="$PWD/apt")
@@ -105,9 +125,7 @@ arm() {
 
 # The real AVX-512 and VNNI sources, with SIMDe standing in for the instructions.
 avx512() {
-    enter_copy
-    (cd "$checkout" && tar c --posix --exclude 'avx512*.o' --exclude 'avx2_vnni.o' \
-        --exclude 'tables.*so' build) | tar x
+    enter_built_copy --exclude 'avx512*.o' --exclude 'avx2_vnni.o'
     use_compilers gcc g++ -O1 -mno-avx512f -mno-avxvnni -Wno-psabi -include "$checkout/.ci/simde.h"
     compile
     expect_kernels "portable avx2 avx512" "$python"
@@ -116,8 +134,11 @@ avx512() {
     done
 }
 
-# The ordinary build, on a CPU from before AVX.
+# A user's build, which has no emulated kernels to fall back on, on a CPU from before AVX.
 without_avx2() {
+    enter_built_copy
+    unset GEMM_TIERS_EMULATED
+    compile
     local emulated=(qemu-x86_64 -cpu Nehalem "$python")
     # OpenBLAS must choose for the emulated CPU, whatever has been set for the real one.
     export OPENBLAS_CORETYPE=Nehalem

@@ -5,7 +5,12 @@ import os
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from shared.support import EMULATED, TIERS, takes
+from shared.support import EMULATED, TIERS, slow_if, takes
+
+from tiers.core.parallel.threads import OPENMP, default_threads
+
+# Each simulated kernel must be compiled, so only one of float32 and one of 16 bits run by default.
+SELDOM = {tier for tier in TIERS if "cudasim" in tier} - {"cudasim:warps", "cudasim:tensor"}
 
 settings.register_profile(
     "seeded",
@@ -25,6 +30,12 @@ def pytest_configure(config):
         raise pytest.UsageError("GEMM_TIERS_EMULATED is 1, but the build was made without it.")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Start a worker for each CPU that we may use. xdist knows nothing of a container's quota."""
+    return default_threads() if OPENMP else None
+
+
 def pytest_terminal_summary(terminalreporter):
     if not EMULATED:
         terminalreporter.line("The emulated kernels are not built. `make test` tests them too.")
@@ -40,7 +51,7 @@ def pytest_generate_tests(metafunc):
     if "tier" in metafunc.fixturenames and not own:
         needs = [mark for mark in marks if mark.name == "takes"]
         able = [tier for tier in TIERS if all(takes(tier, *x.args, **x.kwargs) for x in needs)]
-        metafunc.parametrize("tier", able)
+        metafunc.parametrize("tier", [slow_if(tier in SELDOM, tier) for tier in able])
 
 
 @pytest.fixture

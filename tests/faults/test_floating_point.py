@@ -25,7 +25,7 @@ package = pathlib.Path(tiers.__file__).parent
 compiled = [x.relative_to(package.parent) for x in package.rglob("*.so")]
 assert compiled
 for path in compiled:
-    importlib.import_module(".".join(path.parts).partition(".cpython")[0])
+    importlib.import_module(".".join(path.parts).partition(".cpython")[0].removesuffix(".__init__"))
     assert mode() == before, path
 for tier in ("blocked", "packed", "blas"):
     tiers.gemm(np.ones((200, 200)), np.ones((200, 200)), threads=2, tier=tier)

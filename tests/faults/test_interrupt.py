@@ -89,16 +89,30 @@ def test_a_handler_that_does_not_raise_lets_the_product_finish():
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
+def awkward_stack(scale):
+    """Strided and byte-swapped, so that no path is quick."""
+    return np.ones((int(1e6 * scale), 1, 2), ">i2")[..., :1]
+
+
+def square(scale):
+    return np.ones((int(280 * scale ** (1 / 3)),) * 2, np.float32)
+
+
+def cpu_seconds(a, tier):
+    start = time.process_time()
+    tiers.gemm(a, a, tier=tier, threads=1)
+    return time.process_time() - start
+
+
 @in_new_process()
 def test_ctrl_c_is_heard_where_a_product_takes_longer_than_its_size_suggests():
     tiers.packed.VARIANTS += tuple(EMULATED)
     signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    # Strided and byte-swapped, so that no path is quick.
-    stack = np.ones((30_000_000, 1, 2), ">i2")[..., :1]
-    square = np.ones((780, 780), np.float32)
-    for a, tier in [(stack, "packed"), *((square, f"packed:{name}") for name in EMULATED)]:
+    for operand, tier in [(awkward_stack, "packed"), *((square, f"packed:{x}") for x in EMULATED)]:
+        # A product listens ten times a second, so make this one last half a second on any CPU.
+        a = operand(0.5 / min(cpu_seconds(operand(1), tier) for _ in range(3)))
         out = np.zeros(a.shape, a.dtype)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         with pytest.raises(KeyboardInterrupt):
             tiers.gemm(a, a, out=out, tier=tier, threads=1)
-        assert out.flat[0] and not out.flat[-1], tier
+        assert (out != a.shape[-1]).any(), f"{tier} finished first"

@@ -5,6 +5,7 @@ import tracemalloc
 from functools import cache
 
 import numpy as np
+import pytest
 
 import tiers
 from tiers.core.rules import as_dtype
@@ -49,6 +50,11 @@ def bare_name(tier):
 
 def is_slow(tier):
     return bare_name(tier) in ("naive", "cudasim")
+
+
+def slow_if(condition, value):
+    """Return a test's parameter, which is left to ``-m slow`` if `condition` holds."""
+    return pytest.param(value, marks=[pytest.mark.slow] if condition else [])
 
 
 def tiers_of(*bare_names):

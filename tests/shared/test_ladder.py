@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tiers
-from shared.support import DTYPES, TIERS, assert_same, bare_name, ones, real, takes
+from shared.support import DTYPES, TIERS, assert_same, bare_name, ones, real, slow_if, takes
 from tiers.dispatch.registry import survey
 from tiers.testing import check_gemm
 
@@ -55,7 +55,13 @@ def test_every_variant_is_registered_in_order():
     assert {*names[:4], "packed:portable", "blas"} <= set(tiers.available())
 
 
-@pytest.mark.parametrize("tier", tiers.available())
+@pytest.mark.parametrize(
+    "tier",
+    [
+        slow_if(bare_name(x) in ("naive", "blocked", "cudasim") and x != "cudasim:tensor", x)
+        for x in tiers.available()
+    ],
+)
 def test_the_checker_passes(tier):
     report = check_gemm(tier)
     assert report.ok, report

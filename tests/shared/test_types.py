@@ -19,6 +19,7 @@ from shared.support import (
     product,
     real,
     shapes,
+    slow_if,
     takes,
     tiers_of,
     whole,
@@ -246,7 +247,7 @@ def test_a_long_sum_takes_each_term_once_in_the_memory_that_explain_names(dtype,
 @pytest.mark.parametrize(
     "tier",
     [
-        pytest.param(tier, marks=[] if tier in ("blocked:ijk", "auto") else pytest.mark.slow)
+        slow_if(tier not in ("blocked:ijk", "auto"), tier)
         for tier in tiers_of("naive", "blocked", "packed", "blas", "auto")
     ],
 )
