@@ -73,7 +73,7 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
 newest() {
     enter_install
     micromamba create --quiet --yes --prefix "$PWD/new" --channel conda-forge \
-        python numpy scipy pip pytest hypothesis mpmath pandas
+        python numpy scipy pip pytest hypothesis mpmath pandas dask-core
     new/bin/python -c "import sys, numpy; print(sys.version, 'with NumPy', numpy.__version__)"
     use_compilers gcc g++ -O0 -Dalways_inline= -w
     new/bin/python "${pip[@]}" "git+file://$checkout"

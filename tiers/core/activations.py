@@ -1,7 +1,5 @@
 """The activations in NumPy, by their definitions. `codes.h` has the list of their names."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,23 +1,18 @@
 """Batching, casts and the epilogue in plain NumPy, so that a simple tier is only its loops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from tiers.core.activations import activate
+from tiers.core.problem import Problem
 
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
-    from tiers.core.problem import Problem
-
-    Array = NDArray[Any]
-    Multiply = Callable[[Array, Array, Array], None]
+Array = NDArray[Any]
+Multiply = Callable[[Array, Array, Array], None]
 
 # The epilogue works on this many elements at a time, so that its temporaries stay in cache.
 PIECE = 1 << 16

@@ -1,16 +1,12 @@
 """Which tier `auto` takes for operands that are on a GPU."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tiers.core.errors import UnsupportedError
+from tiers.core.plan import Plan
+from tiers.core.problem import Problem
+from tiers.core.protocol import Tier
 from tiers.dispatch.registry import load
-
-if TYPE_CHECKING:
-    from tiers.core.plan import Plan
-    from tiers.core.problem import Problem
-    from tiers.core.protocol import Tier
 
 
 def choose_on_gpu(problem: Problem) -> tuple[Tier, Plan]:

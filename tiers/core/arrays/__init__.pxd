@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
 
-cdef object as_array(object x, str name)
+cpdef object to_array(object x, str name)
 cdef cnp.ndarray layout_of(object array)
 cdef object strided_view(object array, tuple shape, tuple strides, bint writable)
 cdef bint may_overlap(cnp.ndarray x, cnp.ndarray y) except -1

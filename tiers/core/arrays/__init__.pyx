@@ -24,9 +24,9 @@ def is_device_array(x):
     return devices.arrays.is_array(x)
 
 
-def to_array(x, str name):
+cpdef object to_array(object x, str name):
     """Take an operand in as `gemm` does: a plain NumPy array or a CuPy array comes back."""
-    return as_array(x, name)
+    return x if type(x) is cnp.ndarray or is_device_array(x) else foreign.read(x, name)
 
 
 def to_out(x, str name):
@@ -37,12 +37,6 @@ def to_out(x, str name):
 def is_self_overlapping(x):
     """Tell whether two elements of a NumPy or CuPy array share a byte."""
     return overlaps_itself(layout_of(x))
-
-
-cdef object as_array(object x, str name):
-    if type(x) is cnp.ndarray or is_device_array(x):
-        return x
-    return foreign.read(x, name)
 
 
 cdef cnp.ndarray array_at(size_t data, cnp.dtype dtype, tuple shape, tuple strides, int flags):

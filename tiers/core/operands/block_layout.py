@@ -17,17 +17,13 @@ whole numbers from 0 to 15, they take two words, with 4 bits for each: the even 
 first word, from its low end, and the odd lines' in the second.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiers.core.rules import as_dtype
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 BLOCKS = (32, 64, 128)
 SLIVER = 16

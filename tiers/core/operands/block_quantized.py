@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.operands.block_layout import (
     SLIVER,
@@ -24,9 +25,6 @@ from tiers.core.operands.block_readers import read_gguf, read_onnx
 from tiers.core.operands.operators import MatmulOperators
 from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.rounding import round_blocks
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
 
 PICKLE_VERSION = 1
 

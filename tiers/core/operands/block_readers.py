@@ -1,16 +1,12 @@
 """Reading the blocks of other libraries: GGUF's, and those of ONNX Runtime's MatMulNBits."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import to_array
 from tiers.core.operands.block_layout import Parts, check_bits, check_block, split_bytes
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
 
 # A block of GGUF has 32 elements. These are its fields, in the order of its bytes.
 GGUF_BLOCKS = {

@@ -1,16 +1,12 @@
 """What the validator must know of an operand that a tier has stored in a layout of its own."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from numpy.typing import NDArray
 
+from tiers.core.operands.block_quantized import BlockQuantized
 from tiers.core.operands.operators import MatmulOperators
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from tiers.core.operands.block_quantized import BlockQuantized
-    from tiers.core.operands.quantized import Quantization
+from tiers.core.operands.quantized import Quantization
 
 
 class PrepackedOperand(MatmulOperators):

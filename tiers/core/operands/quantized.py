@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tiers.core.arrays import to_array
 from tiers.core.operands.block_quantized import BlockQuantized, quantize_blocks
@@ -12,9 +13,6 @@ from tiers.core.operands.operators import MatmulOperators
 from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.rounding import NOT_FINITE, round_rows
 from tiers.core.rules import as_dtype
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Axis = int | tuple[int, ...] | None
 

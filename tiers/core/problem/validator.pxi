@@ -12,7 +12,7 @@ from tiers.core.operands.quantized import Quantized
 cimport cython
 cimport numpy as cnp
 
-from tiers.core.arrays cimport as_array, layout_of, may_overlap, overlaps_itself
+from tiers.core.arrays cimport layout_of, may_overlap, overlaps_itself, to_array
 from tiers.core.product cimport (
     COMPLEX, DT_FLOAT16, DT_FLOAT32, INTEGER, MINIMUM, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO,
     ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO, ROLE_BIAS, ROLE_C, ROLE_COUNT, ROLE_OUT, ZERO_POINT,
@@ -116,7 +116,7 @@ cdef Argument read_operand(object x, object trans, Shape* shape, str name, str t
             return operand
         if isinstance(x, Quantized):
             operand.scale, operand.zero_point, x = x._scale, x._zero_point, x._data
-        x = as_array(x, name)
+        x = to_array(x, name)
         code_of(x.dtype, name)  # A wrong dtype is reported before a wrong shape.
     operand.array = x
     cdef cnp.ndarray layout = layout_of(x)
@@ -218,7 +218,7 @@ cdef object read_addend(object x, int result, str name):
             raise TypeError(f"{name} is a {type(x).__name__}, but must be a plain array.")
         if kind(result) == INTEGER and isinstance(x, (float, np.floating)) and x.is_integer():
             x = int(x)
-    array = as_array(x, name)
+    array = to_array(x, name)
     check_kind(code_of(array.dtype, name), result, name)
     return array
 
@@ -322,7 +322,7 @@ cdef int wanted_type(object out, object out_dtype) except -1:
 
 cdef bint place_out(Problem problem, object out) except -1:
     """Place `out`, unless it overlaps an input: a fresh result is then copied into it."""
-    array = as_array(out, "out")
+    array = to_array(out, "out")
     cdef cnp.ndarray layout = layout_of(array)
     cdef int axis
     cdef bint fits = layout.ndim == problem.result_shape.rank
