@@ -9,6 +9,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import tiers
 from tiers.core.rules import DTYPE_NAMES
@@ -35,6 +36,9 @@ SHAPES = [
     [(3,), (2, 3, 4), (2, 4), (4,)],
     [(2, 2, 3), (3,), (2,), (2, 1)],
     [(2, 2, 0), (0, 4), (4,), (4,)],
+    [(2, 1, 3, 2, 3), (1, 2, 1, 3, 4), (2, 1, 1, 1), (4,)],
+    [(0, 2, 3), (1, 3, 4), (4,), (4,)],
+    [(1, 1, 2), (2, 2, 9), (9,), (9,)],
 ]
 # torch's compiler uses parts of torch that it has deprecated. It also causes a warning about .grad,
 # which it hides from users but cannot once warnings are errors.
@@ -138,6 +142,87 @@ def test_narrow_dtypes_get_gradients_of_their_own_dtype(dtype, options):
     a, b = (torch.randint(-3, 4, x).to(dtype).requires_grad_() for x in [(2, 3, 4), (4, 5)])
     ours = torch.autograd.grad(gemm(a, b, **options).sum(), (a, b))
     assert_close(ours, torch.autograd.grad((a @ b).sum(), (a, b)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_far_from_zero_an_activations_slope_is_its_limit(name, dtype):
+    # The sums are large, then too large to square, then too large for the dtype.
+    root = torch.finfo(dtype).max ** 0.5
+    sizes = torch.tensor([[40], [root / 2], [root * 2]], dtype=dtype)
+    for sign in (-1, 1):
+        x, c = sizes.clone().requires_grad_(), torch.zeros(3, 3, dtype=dtype, requires_grad=True)
+        y = gemm(x, sign * sizes.T, c, activation=name)
+        dx, dc = torch.autograd.grad(y, (x, c), torch.ones_like(y), create_graph=True)
+        slope = float(sign > 0 and name in ("relu", "silu", "gelu", "gelu_tanh"))
+        assert_close(dc, torch.full_like(c, slope), rtol=0, atol=0)
+        assert_close(dx, slope * sizes.sum().expand(3, 1))
+        assert torch.autograd.grad(dc.sum(), c)[0].tolist() == [[0] * 3] * 3
+
+
+@pytest.mark.parametrize("name", ["gelu", "gelu_tanh", "silu"])
+def test_a_sum_that_is_nan_has_a_gradient_that_is_nan(name):
+    (w,) = leaves([(2, 2)])
+    gemm(X.double(), w, torch.nan, activation=name).sum().backward()
+    assert w.grad.isnan().all()
+
+
+def test_a_gradient_that_fits_its_dtype_does_not_overflow_on_the_way():
+    x, bias = torch.ones(4, 1).half(), torch.zeros(1, requires_grad=True)
+    c = torch.zeros(1, dtype=torch.float16, requires_grad=True)
+    gemm(x, x[:1], c, beta=2**-4, bias=bias).backward(x * 2**15)
+    assert (bias.grad.item(), c.grad.item()) == (2**17, 2**13)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_the_items_of_a_batch_are_summed_before_a_gradient_is_rounded(rows):
+    x = torch.tensor([300, -300]).half().view(2, 1, 1).expand(2, rows, 1)
+    w = torch.ones(1, 1, 1, dtype=torch.float16, requires_grad=True)
+    gemm(x, w).backward(x.abs())
+    assert w.grad.item() == 0
+
+
+class Largest(TorchDispatchMode):
+    """Notes the most bytes that an operator's result holds."""
+
+    nbytes = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.nbytes = max(self.nbytes, result.untyped_storage().nbytes())
+        return result
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(50, 1, 64), (1, 64, 64)],
+        [(50, 1, 64), (64, 64)],
+        [(1, 64, 64), (50, 64, 1)],
+        [(50, 2, 1, 64), (2, 64, 64)],
+        [(2, 50, 1, 64), (2, 1, 64, 64)],
+        [(5, 2, 10, 1, 64), (1, 2, 1, 64, 64)],
+        [(20, 1, 1, 64), (1, 20, 64, 64)],
+    ],
+    ids=str,
+)
+def test_the_backward_pass_makes_no_gradient_for_each_use_of_a_broadcast_matrix(shapes):
+    a, b = leaves(shapes)
+    y = gemm(a, b)
+    with Largest() as largest:
+        ours = torch.autograd.grad(y, (a, b), y.detach())
+    assert largest.nbytes <= max(a.nbytes, b.nbytes, y.nbytes)
+    assert_close(ours, torch.autograd.grad(a @ b, (a, b), y.detach()))
+
+
+def test_the_backward_pass_does_not_copy_an_expanded_matrix():
+    (x,), w = leaves([(1, 64)]), torch.randn(64, 64).double()
+    y = gemm(x, w.expand(50, 64, 64)).sum()
+    with Largest() as largest:
+        y.backward()
+    assert largest.nbytes <= w.nbytes
+    assert_close(x.grad[0], 50 * w.sum(1))
 
 
 def test_a_result_may_be_changed_in_place_before_the_backward_pass():

@@ -20,6 +20,8 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 aten = torch.ops.aten
+#: Beyond this |z|, the slope of each activation of `FROM_SUMS` is exactly 0 or 1, even in float64.
+SATURATED = 1000
 
 
 def _silu_gradient(dy: Tensor, z: Tensor) -> Tensor:
@@ -53,7 +55,8 @@ def save(
     """Keep what `backward` will read, and no more: a kept tensor may not be changed in place."""
     a, b, c, bias = inputs
     ctx.options, activation = keyword_only_inputs, keyword_only_inputs["activation"]
-    ctx.forms = [None if x is None else (x.shape, x.dtype) for x in inputs]
+    ctx.shapes = [None if x is None else x.shape for x in inputs]
+    ctx.dtypes = [None if x is None else x.dtype for x in inputs]
     if activation not in FROM_SUMS:
         c = bias = None
     ctx.save_for_backward(a, b, c, bias, output if activation in FROM_RESULT else None)
@@ -66,8 +69,9 @@ def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     if activation in FROM_RESULT:
         dz = FROM_RESULT[activation](dy, y)
     elif activation is not None:
-        derivative = FROM_SUMS[activation]
-        dz = derivative(dy, torch.ops.tiers.gemm(a, b, c, bias, **options | {"activation": None}))
+        z = torch.ops.tiers.gemm(a, b, c, bias, **options | {"activation": None})
+        z = _widen(z).clamp(-SATURATED, SATURATED)  # An infinite z or z**3 would give 0 * inf.
+        dz = FROM_SUMS[activation](_widen(dy), z).to(dy.dtype)
 
     # A vector becomes a matrix of one row as a, and of one column as b. The result follows.
     trans_a, trans_b = options["trans_a"], options["trans_b"]
@@ -76,7 +80,7 @@ def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     matrix = dz[..., None] if b.ndim == 1 else dz
     matrix = matrix[..., None, :] if a.ndim == 1 else matrix
 
-    da = db = None
+    da = db = dc = dbias = None
     wanted = ctx.needs_input_grad
     if wanted[0]:
         da = _product(matrix, right.mH, left, options)
@@ -84,12 +88,19 @@ def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     if wanted[1]:
         db = _product(left.mH, matrix, right, options)
         db = _apply(db[:, 0] if b.ndim == 1 else db, trans_b)
-    dc = dz * options["beta"].conjugate() if wanted[2] else None
-    dbias = matrix if wanted[3] else None
+    if wanted[2]:
+        dc = _widen(dz).sum_to_size(ctx.shapes[2]) * options["beta"].conjugate()
+    if wanted[3]:
+        dbias = _widen(matrix).sum_to_size(ctx.shapes[3])
     return tuple(
-        None if gradient is None else _reduce(gradient, *form)
-        for gradient, form in zip((da, db, dc, dbias), ctx.forms, strict=True)
+        None if gradient is None else (gradient if dtype.is_complex else gradient.real).to(dtype)
+        for gradient, dtype in zip((da, db, dc, dbias), ctx.dtypes, strict=True)
     )
+
+
+def _widen(x: Tensor) -> Tensor:
+    """Give 16-bit floats the range and precision of the forward pass's sums."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _apply(x: Tensor, trans: str) -> Tensor:
@@ -99,20 +110,27 @@ def _apply(x: Tensor, trans: str) -> Tensor:
 
 
 def _product(left: Tensor, right: Tensor, operand: Tensor, options: dict[str, Any]) -> Tensor:
-    """Return ``conj(alpha) * left @ right``, the gradient of `operand`."""
-    if operand.ndim == 2 and left.ndim > 2:
-        # One matrix served the whole batch. Summing over the batch as a part of k saves making
-        # a gradient for each item.
-        left, right = left.movedim(-2, 0).flatten(1), right.flatten(0, -2)
+    """Return ``conj(alpha) * left @ right``, summed to the shape of `operand`: its gradient."""
+    rank, (m, k), n = max(left.ndim, right.ndim), left.shape[-2:], right.shape[-1]
+    left, right, padded = (x[(None,) * (rank - x.ndim)] for x in (left, right, operand))
+    summed = [i for i in range(-rank, -2) if padded.shape[i] == 1 and left.shape[i] != 1]
     dtype = torch.promote_types(torch.promote_types(left.dtype, right.dtype), operand.dtype)
+    # Making the summed axes a part of k saves a gradient of m * n for each item. It may copy both
+    # factors, so it does not pay where they are far larger than that.
+    folds = summed and k * (m + n) <= 8 * m * n
+    if folds:
+        left, right = _fold(left, summed), _fold(right.mT, summed).mT
+    elif summed:
+        dtype = torch.promote_types(dtype, torch.float32)
     changes = {"alpha": options["alpha"].conjugate(), "out_dtype": dtype, "activation": None}
     if not left.dtype == right.dtype == dtype:  # The named tier or mode may not take these dtypes.
         changes |= {"tier": "auto", "compute": None}
     changes |= {"beta": 1, "trans_a": "N", "trans_b": "N"}
-    return torch.ops.tiers.gemm(left, right, None, None, **options | changes)
+    product = torch.ops.tiers.gemm(left, right, None, None, **options | changes)
+    return product.reshape(operand.shape) if folds else product.sum_to_size(operand.shape)
 
 
-def _reduce(gradient: Tensor, shape: torch.Size, dtype: torch.dtype) -> Tensor:
-    """Give `gradient` the shape and dtype of its tensor."""
-    gradient = gradient if dtype.is_complex else gradient.real
-    return gradient.sum_to_size(shape).to(dtype)
+def _fold(x: Tensor, axes: list[int]) -> Tensor:
+    """Merge `axes` into the last axis."""
+    first = -1 - len(axes)
+    return x.movedim(axes, list(range(first, -1))).flatten(first)
