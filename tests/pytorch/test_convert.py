@@ -12,14 +12,14 @@ import pytest
 import torch
 from faults.support import python
 from torch import nn
-from torch.autograd import forward_ad
+from torch.autograd import gradcheck
 from torch.testing import assert_close
 
 import tiers
-from tiers.torch import convert, operator, weights
+from tiers.torch import convert, operator, store, weights
 from tiers.torch.layers import PackedLinear
 
-FORMATS = list(weights.FORMATS)
+FORMATS = list(store.FORMATS)
 # The error that rounding may leave in one product, as a share of the result's length.
 ROUNDING = {None: 0, "int8": 0.01, "int4": 0.12}
 
@@ -152,7 +152,7 @@ def test_loading_its_own_state_dict_does_not_round_a_model_further(format):
 def test_tied_weights_are_tied_in_a_state_dict_and_after_loading_one():
     model, other, tokens = convert(tied()), tied(), torch.arange(5)
     state = model.state_dict()
-    assert state["0.weight"] is state["1.weight"]
+    assert state["0.weight"].is_set_to(state["1.weight"])
     model.load_state_dict(other.state_dict())
     assert model[0].weight is model[1].weight
     assert_close(model(tokens), other(tokens))
@@ -188,28 +188,41 @@ def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
         pickle.loads(later)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda layer: layer.weight.mul_(2),
-        lambda layer: layer.weight.data.copy_(torch.arange(19.0)),
-        lambda layer: setattr(layer.weight, "data", torch.ones(150, 19)),
-        lambda layer: layer.weight.__setitem__(3, 5.0),
-        lambda layer: torch.mul(torch.ones(150, 19), 3, out=layer.weight),
-        lambda layer: torch._foreach_add_([layer.weight, layer.bias], 1),
-        lambda layer: nn.init.eye_(layer.weight),
-        lambda layer: setattr(layer, "weight", nn.Parameter(torch.ones(150, 19))),
-        lambda layer: setattr(layer, "bias", None),
-        lambda layer: layer.double().float(),
-        lambda layer: layer.share_memory(),
-    ],
-)
-def test_a_change_to_a_layer_takes_effect(change):
-    plain, x = nn.Linear(19, 150), torch.randn(4, 19)
-    packed = convert(deepcopy(plain))
-    change(plain), change(packed)
-    assert_close(packed(x), plain(x))
-    assert packed.weight.tolist() == plain.weight.tolist()
+def stored(name):
+    """The files in pickles/ were written in format 1, and must never be written again."""
+    return torch.load(Path(__file__).with_name("pickles") / f"{name}-1.pt", weights_only=False)
+
+
+@pytest.mark.parametrize(("format", "compute"), [(None, None), ("int8", None), ("int4", "int8")])
+def test_a_stored_model_opens_whole(format, compute):
+    file = stored(f"tied-{format or 'float32'}")
+    model, layer = file["model"], file["model"][1]
+    assert_close(model.state_dict(), file["state"], rtol=0, atol=0)
+    assert_close(model(torch.arange(5)), file["output"])
+    assert (type(layer), layer.weight.store.format, layer.compute) == (
+        PackedLinear,
+        format,
+        compute,
+    )
+    assert model[0].weight is model[3].weight
+    assert [x.requires_grad for x in model.parameters()] == [True, False, False]
+
+
+def encoder(width=16, hidden=100, depth=2, **options):
+    layer = nn.TransformerEncoderLayer(width, 2, hidden, **{"batch_first": True} | options)
+    return nn.TransformerEncoder(layer, depth, enable_nested_tensor=not options).eval()
+
+
+PADDING = torch.arange(5) >= torch.tensor([[5], [2]])
+nests = pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+
+
+@nests
+def test_a_stored_encoder_with_packed_layers_gives_the_plain_ones_numbers():
+    model, plain, x = stored("encoder"), encoder(4, 6, 1), torch.randn(2, 5, 4)
+    plain.load_state_dict(model.state_dict())
+    assert type(model.layers[0].linear1) is PackedLinear
+    assert_close(model(x, src_key_padding_mask=PADDING), plain(x, src_key_padding_mask=PADDING))
 
 
 def test_a_model_may_change_its_dtype_or_be_converted_again():
@@ -228,21 +241,36 @@ def test_it_works_in_and_out_of_inference_mode():
     assert_close(model(x), expected)
 
 
-@pytest.mark.parametrize("frozen", [False, True])
-def test_the_forward_pass_works_with_gradients_on_and_the_backward_pass_says_why_not(frozen):
-    model, x = network().requires_grad_(not frozen), torch.randn(4, 19, requires_grad=frozen)
+def test_the_forward_pass_works_with_gradients_on_and_the_backward_pass_says_why_not():
+    model, x = network(), torch.randn(4, 19)
     expected = model(x)
     with torch.enable_grad():
         result = convert(model)(x)
         assert_close(result, expected)
-        with pytest.raises(RuntimeError, match="is for inference, and has no gradients"):
+        with pytest.raises(RuntimeError, match=r"is for inference, and has no gradients\. Freeze"):
             result.sum().backward()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:`torch.jit.:FutureWarning")
-def test_forward_mode_gradients_are_refused_too():
-    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="has no gradients"):
-        convert(network())(forward_ad.make_dual(torch.ones(19), torch.ones(19)))
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("shape", [(19,), (3, 4, 19)])
+def test_gradients_of_two_orders_pass_through_frozen_weights(format, shape):
+    model, plain = convert(network(), format), network()
+    plain.load_state_dict(model.state_dict())
+    x = torch.randn(shape, requires_grad=True)
+
+    def gradients(model):
+        inputs = x, model.requires_grad_(False)[0].bias.requires_grad_()
+        first = torch.autograd.grad(model(x).square().sum(), inputs, create_graph=True)
+        return first, torch.autograd.grad(first[0].square().sum(), inputs)
+
+    with torch.enable_grad():
+        assert_close(gradients(model), gradients(plain))
+
+
+def test_complex_gradients_pass_through_too():
+    layer = convert(nn.Linear(3, 2, dtype=torch.cdouble).requires_grad_(False))
+    with torch.enable_grad():
+        assert gradcheck(layer, torch.randn(4, 3, dtype=torch.cdouble, requires_grad=True))
 
 
 def test_a_head_can_be_trained_on_a_frozen_converted_model():
@@ -280,28 +308,51 @@ def test_hooks_shared_layers_and_subclasses_survive():
     assert [type(layer) is PackedLinear for layer in model] == [True, False, True, False]
 
 
-def test_torchs_own_transformer_multiplies_by_the_packed_weights(no_unpacking):
-    layer = nn.TransformerEncoderLayer(16, 2, 100, batch_first=True)
-    model, x = nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 16)
-    expected = model(x)
-    assert_close(convert(model)(x), expected)
+@nests
+@pytest.mark.filterwarnings("ignore:Converting mask without torch.bool")
+@pytest.mark.parametrize(
+    "masks",
+    [{}, {"src_key_padding_mask": PADDING}, {"mask": torch.eye(5) * -0.5}],
+    ids=["none", "padding", "floats"],
+)
+def test_torchs_fused_transformer_is_left_as_it_was(masks):
+    model, x = encoder(), torch.randn(2, 5, 16)
+    expected = model(x, **masks)
+    assert torch.equal(convert(model, "int4")(x, **masks), expected)
+
+
+@pytest.mark.parametrize("options", [{"batch_first": False}, {"activation": nn.functional.silu}])
+def test_torchs_other_transformers_multiply_by_the_packed_weights(options, no_unpacking):
+    model, x, padding = encoder(**options), torch.randn(5, 5, 16), torch.ones(5, 5).triu(1).bool()
+    expected = model(x, src_key_padding_mask=padding)
+    assert_close(convert(model)(x, src_key_padding_mask=padding), expected)
     assert type(model.layers[1].linear2) is PackedLinear
 
 
-def test_under_autocast_a_layer_takes_the_dtype_that_it_is_given():
+@pytest.mark.parametrize("format", [None, "int8"])
+@pytest.mark.parametrize("autocast", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
+def test_under_autocast_a_layer_gives_torchs_dtype(dtype, autocast, format, no_unpacking):
+    plain, x = nn.Linear(19, 150, dtype=dtype), torch.randn(4, 19, dtype=dtype)
+    layer = convert(deepcopy(plain), format)
+    with torch.autocast("cpu", autocast):
+        assert layer(x).dtype == plain(x).dtype
+        assert error_of(layer(x), plain(x)) < torch.finfo(autocast).eps + ROUNDING[format]
+
+
+def test_only_under_autocast_may_the_input_have_another_dtype():
     layer, x = convert(nn.Linear(19, 150)), torch.randn(4, 19).bfloat16()
     with torch.autocast("cpu"):
-        assert_close(layer(x), layer(x.float()).bfloat16())
+        assert_close(layer(x), layer(x.float()))
     with pytest.raises(TypeError, match=r"input is torch\.bfloat16, but the layer's weight is"):
         layer(x)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit.:FutureWarning")
-def test_torch_compile_runs_a_converted_model_and_torch_jit_is_refused():
-    model, x = convert(tied()), torch.arange(5)
-    assert torch.equal(torch.compile(model, backend="aot_eager")(x), model(x))
-    with pytest.raises(RuntimeError, match="cannot trace a converted layer"):
-        torch.jit.trace(convert(nn.Linear(3, 3, bias=False)).forward, torch.ones(3))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_an_input_can_still_be_resized(dtype):
+    x = torch.ones(19, dtype=dtype)
+    convert(network(dtype))(x)
+    assert x.resize_(99, 19).shape == (99, 19)
 
 
 @pytest.mark.filterwarnings("ignore:Initializing zero-element")

@@ -1,5 +1,7 @@
 """`tiers.torch.convert` on unchanged models from `transformers`, small and with random weights."""
 
+from copy import deepcopy
+
 import pytest
 import torch
 from torch import nn
@@ -8,6 +10,7 @@ from torch.testing import assert_close
 import tiers
 from tiers.learn import smollm
 from tiers.torch import convert
+from tiers.torch.layers import PackedLinear
 
 transformers = pytest.importorskip("transformers")
 
@@ -15,9 +18,9 @@ SIZES = {"vocab_size": 211, "hidden_size": 48, "num_hidden_layers": 2, "num_atte
 TOKENS = torch.arange(3, 21).reshape(2, 9)
 
 
-def llama():
+def llama(tied=True):
     """No biases, and the output layer is tied to the embedding."""
-    config = transformers.LlamaConfig(**SIZES, intermediate_size=100, tie_word_embeddings=True)
+    config = transformers.LlamaConfig(**SIZES, intermediate_size=100, tie_word_embeddings=tied)
     return transformers.LlamaForCausalLM(config)
 
 
@@ -46,7 +49,7 @@ def test_the_logits_agree_and_no_weight_is_unpacked(make, dtype, weights, error,
     model = make().eval().to(dtype)
     expected, keys, count = logits(model), list(model.state_dict()), model.num_parameters()
     convert(model, weights)
-    assert not any(isinstance(module, nn.Linear) for module in model.modules())
+    assert {type(x) for x in model.modules() if isinstance(x, nn.Linear)} == {PackedLinear}
     assert (list(model.state_dict()), model.num_parameters(), model.dtype) == (keys, count, dtype)
     monkeypatch.setattr(tiers.Prepacked, "unpack", lambda _: pytest.fail("a weight was unpacked"))
     assert (logits(model) - expected).norm() < error * expected.norm()
@@ -78,6 +81,36 @@ def test_a_converted_model_is_saved_as_a_plain_one(make, tmp_path):
     assert_close(
         logits(type(model).from_pretrained(tmp_path / "converted")).float(), logits(model).float()
     )
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("size", [200, 220])
+def test_the_vocabulary_can_be_resized(tied, size):
+    plain = llama(tied).eval()
+    model = convert(deepcopy(plain))
+    for x in (plain, model):
+        torch.manual_seed(1)
+        x.resize_token_embeddings(size)
+    assert logits(model).shape[-1] == size
+    assert_close(logits(model).float(), logits(plain).float())
+
+
+@pytest.mark.parametrize("dora", [False, True])
+def test_lora_trains_and_merges_as_on_the_plain_model(dora):
+    peft = pytest.importorskip("peft")
+
+    def tuned(model):
+        torch.manual_seed(1)
+        config = peft.LoraConfig(target_modules=["q_proj", "down_proj"], use_dora=dora)
+        model = peft.get_peft_model(model, config)
+        model(TOKENS, labels=TOKENS).loss.backward()
+        torch.optim.SGD(model.parameters(), lr=20).step()
+        return logits(model).float(), logits(model.merge_and_unload()).float()
+
+    plain = llama().eval()
+    before, model = logits(plain), convert(deepcopy(plain))
+    assert_close(tuned(model), tuned(plain))
+    assert (logits(model) - before).norm() > 0.01 * before.norm()
 
 
 def test_the_decoder_of_lesson_12b_gives_the_logits_of_llama():

@@ -1,7 +1,8 @@
 """`gemm` on torch's tensors, and models whose linear layers run on prepacked weights.
 
 `operator` registers `gemm` with torch, and `gradients` differentiates it. `conversion` gives
-a model the layers of `layers`, whose weights are the tensors of `weights`.
+a model the layers of `layers`. Their weights are the tensors of `weights`, which keep their values
+in a `store`.
 """
 
 from importlib.util import find_spec

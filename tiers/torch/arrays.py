@@ -1,5 +1,6 @@
-"""Between CPU tensors and NumPy arrays, without a copy. A call costs less than DLPack's."""
+"""Between CPU tensors and NumPy arrays, without a copy."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,14 @@ import torch
 from numpy.typing import NDArray
 
 from tiers.core.rules import DTYPE_NAMES, as_dtype
+from tiers.torch.gradients import has_tangent
 
 BFLOAT16 = as_dtype("bfloat16")
+#: torch's dispatch keys for a dense CPU tensor in an ordinary call. Tracing, `vmap`, nested tensors
+#: and all else that gives an operator another meaning add a key, to the tensor or to the thread.
+ORDINARY = torch.DispatchKeySet(torch.DispatchKey.CPU)
+for key in "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect":
+    ORDINARY = ORDINARY.add(getattr(torch.DispatchKey, key))
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -19,13 +26,23 @@ def name_of(dtype: torch.dtype) -> str:
     return name
 
 
+def is_ordinary(x: torch.Tensor) -> bool:
+    """Tell whether we may compute on `x` without torch, and so unseen by it."""
+    if type(x) not in (torch.Tensor, torch.nn.Parameter) or has_tangent(x):
+        return False
+    keys = torch._C._dispatch_keys(x) | torch._C._dispatch_tls_local_include_set()
+    return keys | ORDINARY == ORDINARY
+
+
 def to_array(x: torch.Tensor) -> NDArray[Any]:
-    """View a tensor's values."""
+    """View a tensor's values, to read them."""
     if not x.is_cpu:
         raise ValueError(f"a converted layer runs on the CPU, but this tensor is on {x.device}.")
     if x.dtype is torch.bfloat16:  # torch does not know NumPy's bfloat16, so it passes as bits.
-        return x.view(torch.int16).numpy().view(BFLOAT16)
-    return x.numpy(force=True)
+        return to_array(x.view(torch.int16)).view(BFLOAT16)
+    # `Tensor.numpy` would forbid resizing x for good, and `Tensor.__dlpack__` is slow.
+    capsule = torch.to_dlpack(x.resolve_conj().resolve_neg())
+    return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
 
 
 def to_tensor(x: NDArray[Any]) -> torch.Tensor:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from tiers.torch.arrays import name_of
 from tiers.torch.layers import Compute, PackedLinear
-from tiers.torch.weights import FORMATS, PackedWeight, packed_parameter, save_plain
+from tiers.torch.store import FORMATS
+from tiers.torch.weights import PackedWeight, packed_parameter, save_plain
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -20,13 +21,15 @@ def convert(model: Model, weights: str | None = None, *, compute: Compute = None
     """Make each `nn.Linear` of a CPU model an inference layer on prepacked weights, in place.
 
     The packed weights replace the plain ones, also in a module that is tied to them.
-    ``state_dict`` keeps its keys and gives plain tensors, and loading one packs again. The layers
-    follow ``torch.set_num_threads``, and raise a RuntimeError if they are asked for gradients.
+    ``state_dict`` keeps its keys and gives plain tensors, and a weight that is written to is packed
+    again. The layers follow ``torch.set_num_threads``. Gradients pass through them, but a backward
+    pass that asks for a packed weight's own raises a RuntimeError.
 
     Parameters
     ----------
     model : nn.Module
         Subclasses of `nn.Linear` in it are left alone, since they may do more than multiply.
+        So is an `nn.TransformerEncoderLayer` that torch can run as one fused operator.
     weights : {None, "int8", "int4"}
         None keeps the dtype. The others round the weights to 8 or 4 bits, with a scale for each
         block of 32 inputs.
@@ -52,7 +55,8 @@ def convert(model: Model, weights: str | None = None, *, compute: Compute = None
         raise ValueError(f"compute must be None or 'int8', not {compute!r}.")
     if compute and not weights:
         raise ValueError("compute='int8' needs rounded weights: pass weights='int8' or 'int4'.")
-    layers = {name: module for name, module in model.named_modules() if _is_linear(module)}
+    fused = {part for module in model.modules() if _is_fused(module) for part in module.children()}
+    layers = {name: x for name, x in model.named_modules() if _is_linear(x) and x not in fused}
     for name, layer in layers.items():  # A model that is refused stays as it was.
         _check(layer.weight, f"{name}.weight".lstrip("."), weights)
 
@@ -72,6 +76,13 @@ def convert(model: Model, weights: str | None = None, *, compute: Compute = None
 def _is_linear(module: nn.Module) -> bool:
     # Pruning and weight_norm compute `weight` anew in each call, from other parameters.
     return type(module) in (nn.Linear, PackedLinear) and isinstance(module.weight, nn.Parameter)
+
+
+def _is_fused(module: nn.Module) -> bool:
+    """torch's fused operator reads the weights itself, and treats masks unlike the parts do."""
+    if not isinstance(module, nn.TransformerEncoderLayer):
+        return False
+    return bool(getattr(module.self_attn, "batch_first", False) and module.activation_relu_or_gelu)
 
 
 def _identity(weight: Tensor) -> Hashable:
