@@ -30,6 +30,8 @@ test: export GEMM_TIERS_EMULATED = 1
 # There is a process on every core, so an idle thread must not spin.
 test: export OMP_WAIT_POLICY = passive
 test: export OPENBLAS_THREAD_TIMEOUT = 4
+# Many tests start a Python, which should not have to compile our modules each time.
+test: export PYTHONDONTWRITEBYTECODE =
 test: build .venv/has-test
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
