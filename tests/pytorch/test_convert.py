@@ -340,6 +340,12 @@ def test_under_autocast_a_layer_gives_torchs_dtype(dtype, autocast, format, no_u
         assert error_of(layer(x), plain(x)) < torch.finfo(autocast).eps + ROUNDING[format]
 
 
+def test_autocast_leaves_complex_numbers_alone():
+    plain, x = nn.Linear(3, 2, dtype=torch.cfloat), torch.randn(4, 3, dtype=torch.cfloat)
+    with torch.autocast("cpu"):
+        assert_close(convert(deepcopy(plain))(x), plain(x))
+
+
 def test_only_under_autocast_may_the_input_have_another_dtype():
     layer, x = convert(nn.Linear(19, 150)), torch.randn(4, 19).bfloat16()
     with torch.autocast("cpu"):

@@ -182,6 +182,13 @@ def test_the_items_of_a_batch_are_summed_before_a_gradient_is_rounded(rows):
     assert w.grad.item() == 0
 
 
+def test_a_reproducible_gradient_is_one_product_over_the_whole_batch():
+    x, w = leaves([(3, 50, 2), (2, 2)], torch.float32)
+    y = gemm(x, w, reproducible=True)
+    expected = gemm(x.flatten(0, 1), y.flatten(0, 1), trans_a=True, reproducible=True)
+    assert torch.equal(torch.autograd.grad(y, w, y)[0], expected)
+
+
 class Largest(TorchDispatchMode):
     """Notes the most bytes that an operator's result holds."""
 

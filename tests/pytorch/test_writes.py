@@ -98,10 +98,12 @@ def test_a_change_to_a_layer_takes_effect(change):
     assert {type(x) for x in packed.state_dict().values()} == {torch.Tensor}
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("write", WRITES)
-def test_a_write_to_rounded_weights_is_rounded(write):
+def test_a_write_to_rounded_weights_is_rounded(write, mode):
     plain, packed = pair("int8")
-    change_both(write, plain, packed)
+    with mode():
+        change_both(write, plain, packed)
     assert packed.weight.store.packed.dtype.name == "int8"
     assert_close(packed(X), convert(plain, "int8")(X))
 

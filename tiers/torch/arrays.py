@@ -1,21 +1,24 @@
 """Between CPU tensors and NumPy arrays, without a copy."""
 
+from functools import reduce
+from operator import or_
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch._C import DispatchKey, DispatchKeySet, _dispatch_keys, _dispatch_tls_local_include_set
+from torch.autograd import forward_ad
 
 from tiers.core.rules import DTYPE_NAMES, as_dtype
-from tiers.torch.gradients import has_tangent
 
 BFLOAT16 = as_dtype("bfloat16")
+PLAIN = torch.Tensor, torch.nn.Parameter, type(None)
 #: torch's dispatch keys for a dense CPU tensor in an ordinary call. Tracing, `vmap`, nested tensors
 #: and all else that gives an operator another meaning add a key, to the tensor or to the thread.
-ORDINARY = torch.DispatchKeySet(torch.DispatchKey.CPU)
-for key in "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect":
-    ORDINARY = ORDINARY.add(getattr(torch.DispatchKey, key))
+ORDINARY = "CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect"
+OTHER_KEYS = ~reduce(or_, (DispatchKeySet(getattr(DispatchKey, x)).raw_repr() for x in ORDINARY))
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -26,12 +29,12 @@ def name_of(dtype: torch.dtype) -> str:
     return name
 
 
-def is_ordinary(x: torch.Tensor) -> bool:
-    """Tell whether we may compute on `x` without torch, and so unseen by it."""
-    if type(x) not in (torch.Tensor, torch.nn.Parameter) or has_tangent(x):
+def is_ordinary(x: torch.Tensor, bias: torch.Tensor | None = None) -> bool:
+    """Tell whether we may compute on these without torch, and so unseen by it."""
+    if type(x) not in PLAIN or type(bias) not in PLAIN or forward_ad._current_level >= 0:
         return False
-    keys = torch._C._dispatch_keys(x) | torch._C._dispatch_tls_local_include_set()
-    return keys | ORDINARY == ORDINARY
+    keys = _dispatch_keys(x).raw_repr() | _dispatch_tls_local_include_set().raw_repr()
+    return not keys & OTHER_KEYS
 
 
 def to_array(x: torch.Tensor) -> NDArray[Any]:
@@ -41,7 +44,7 @@ def to_array(x: torch.Tensor) -> NDArray[Any]:
     if x.dtype is torch.bfloat16:  # torch does not know NumPy's bfloat16, so it passes as bits.
         return to_array(x.view(torch.int16)).view(BFLOAT16)
     # `Tensor.numpy` would forbid resizing x for good, and `Tensor.__dlpack__` is slow.
-    capsule = torch.to_dlpack(x.resolve_conj().resolve_neg())
+    capsule = torch.to_dlpack(x.clone() if x.is_conj() or x.is_neg() else x)
     return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
 
 

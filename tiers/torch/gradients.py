@@ -116,8 +116,9 @@ def _product(left: Tensor, right: Tensor, operand: Tensor, options: dict[str, An
     summed = [i for i in range(-rank, -2) if padded.shape[i] == 1 and left.shape[i] != 1]
     dtype = torch.promote_types(torch.promote_types(left.dtype, right.dtype), operand.dtype)
     # Making the summed axes a part of k saves a gradient of m * n for each item. It may copy both
-    # factors, so it does not pay where they are far larger than that.
-    folds = summed and k * (m + n) <= 8 * m * n
+    # factors, so it does not pay where they are far larger than that. But torch's sums, which take
+    # its place, are not reproducible.
+    folds = summed and (k * (m + n) <= 8 * m * n or options["reproducible"])
     if folds:
         left, right = _fold(left, summed), _fold(right.mT, summed).mT
     elif summed:

@@ -12,6 +12,8 @@ from tiers.torch.arrays import is_ordinary, to_array, to_tensor
 from tiers.torch.weights import PackedWeight, packed_parameter
 
 Compute = Literal["int8"] | None
+#: The dtypes that `torch.autocast` changes.
+AUTOCAST = {torch.float32, torch.float16, torch.bfloat16}
 NO_JIT = "torch.jit cannot trace a converted layer, nor script one. Use torch.export."
 
 
@@ -23,6 +25,9 @@ class PackedLinear(nn.Linear):
     compute: Compute = None
 
     def forward(self, input: Tensor) -> Tensor:
+        own = self._parameters  # This runs hundreds of times a token, and Module's look-up is slow.
+        if "weight" in own and "bias" in own:  # Pruning and parametrizations take them out.
+            return linear(input, own["weight"], own["bias"], self.compute)
         return linear(input, self.weight, self.bias, self.compute)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
@@ -49,9 +54,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, compute: Compute) -> 
         return torch.compiler.disable(linear)(x, weight, bias, compute)
     if torch.jit.is_tracing():
         raise RuntimeError(NO_JIT)
-    if not (is_ordinary(x) and (bias is None or is_ordinary(bias))):
+    if not is_ordinary(x, bias):
         return nn.functional.linear(x, weight, bias)
-    if torch.is_autocast_enabled("cpu") and weight.dtype is not torch.float64:
+    if torch.is_autocast_enabled("cpu") and {x.dtype, weight.dtype} <= AUTOCAST:
         x = x.to(torch.get_autocast_dtype("cpu"))
     elif x.dtype is not weight.dtype:
         raise TypeError(f"the input is {x.dtype}, but the layer's weight is {weight.dtype}.")
