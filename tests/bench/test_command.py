@@ -230,6 +230,6 @@ def test_info_says_why_a_tier_is_missing(command, monkeypatch):
 
 
 def test_python_m_tiers_is_the_command_and_gives_its_status():
-    words = [sys.executable, "-m", "tiers", "plot", "none.json"]
+    words = [sys.executable, "-m", "tiers", "check", "none.c"]
     done = subprocess.run(words, cwd=Path(tiers.__file__).parents[1], capture_output=True)
-    assert (done.returncode, done.stderr[:23]) == (2, b"gemm-tiers: cannot read")
+    assert (done.returncode, done.stderr[:23]) == (2, b"gemm-tiers: there is no")

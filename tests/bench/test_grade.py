@@ -40,7 +40,9 @@ def test_a_class_is_checked_timed_and_ranked(command):
             "notes.txt": "",
         }
     )
-    status, out, _ = command("grade", "class", "--sizes", "16", "--multiple-of", "2")
+    status, out, _ = command(
+        "grade", "class", "--sizes", "16", "--multiple-of", "2", "--time-limit", 600
+    )
     rows, saved = read_csv(), json.loads(Path("results/grades.json").read_text())
     assert (status, "2 of 5 passed" in out, "ONLY A LIBRARY: calls @" in out) == (1, True, True)
     assert [(x["rank"], x["name"], x["status"], x["library"], x["timed_on"]) for x in rows] == [

@@ -124,7 +124,10 @@ def test_each_dtype_needs_axes_of_its_own(records, record):
     assert axes[1].get_title() == "Speed against size, float64"
 
 
-@pytest.mark.parametrize("kind", [None, "ratios", "scaling", "roofline"])
+@pytest.mark.parametrize(
+    "kind",
+    [None, *(pytest.param(x, marks=pytest.mark.slow) for x in ("ratios", "scaling", "roofline"))],
+)
 def test_a_name_in_any_script_is_drawn_without_a_warning(record, kind):
     names = ["张伟.c", "王芳.c", "Zoë Ωμέγα ⨀⩎ 🙂.c"]  # Only a fallback font has ⩎.
     records = [

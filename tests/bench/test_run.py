@@ -106,7 +106,7 @@ def test_a_slow_first_call_is_no_reason_to_skip(clock):
     assert record.seconds == pytest.approx(1e-4)
 
 
-def test_corners_keep_a_kernels_tile_and_can_be_turned_off():
+def test_corners_keep_a_kernels_tile_and_can_be_turned_off(clock):
     seen = set()
 
     def tiled(a, b):
@@ -185,7 +185,7 @@ def test_threads_bind_every_library_and_are_given_back():
     assert threadpool_info() == before
 
 
-def test_subjects_take_turns_and_threads_come_to_rest_between_them(monkeypatch):
+def test_subjects_take_turns_and_threads_come_to_rest_between_them(monkeypatch, clock):
     events = []
     monkeypatch.setattr(timing, "wait_for_idle_workers", lambda: events.append("."))
     subjects = {x: lambda a, b, x=x: events.append(x) or a @ b for x in "AB"}

@@ -3,7 +3,9 @@
 import json
 import os
 import select
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -112,14 +114,17 @@ def test_dtypes_as_people_type_them(typed, names):
     assert arguments.dtypes([typed]) == names
 
 
-def test_a_hang_ends_at_the_limit_and_takes_its_children_along(check, tmp_path):
-    # The pipe reaches its end only when the submission and its child are both gone.
+def test_a_hang_ends_at_the_limit_and_takes_its_children_along(check, tmp_path, monkeypatch):
+    # The pipe reaches its end only when the hand-in and its child are both gone.
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    source = "import os, time\npipe = open('pipe', 'w')\nos.fork()\ntime.sleep(600)\n"
-    status, _, saved = check({"hangs.py": source}, "hangs.py:gemm", "--time-limit", "1.5")
+    source = "import os, time\npipe = open('pipe', 'w')\nos.fork() or os.mkdir('child')\n"
+    # The time is up once the child runs, however slow this machine is.
+    clock = SimpleNamespace(monotonic=lambda: 1e6 * Path("child").exists(), sleep=time.sleep)
+    monkeypatch.setattr("tiers.grading.isolation.time", clock)
+    status, _, saved = check({"hangs.py": f"{source}time.sleep(600)"}, "hangs.py:gemm")
     assert (status, saved["results"][0]["status"]) == (1, "timeout")
-    select.select([reader], [], [], 5)
+    select.select([reader], [], [], 600)
     assert os.read(reader, 1) == b""
     os.close(reader)
 

@@ -83,7 +83,7 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("cause", "kernel", "dtype", "smallest", "advice"),
     [(cause, *bug) for cause, bugs in PLANTED.items() for bug in bugs],
@@ -112,7 +112,9 @@ def test_a_planted_bug_is_shrunk_and_named(cause, kernel, dtype, smallest, advic
         (kernels.three_multiplications, ["complex64", "complex128"]),
     ],
 )
-def test_honest_kernels_pass_in_any_order_of_summation(kernel, dtypes):
+@pytest.mark.parametrize("count", [1, pytest.param(None, marks=pytest.mark.slow, id="all")])
+def test_honest_kernels_pass_in_any_order_of_summation(kernel, dtypes, count):
+    dtypes = dtypes[:count]
     report = check_gemm(kernel, dtypes=map(as_dtype, dtypes))
     assert report.ok, report
     assert report.dtypes == tuple(dtypes)
@@ -143,7 +145,7 @@ def test_shrinking_keeps_to_the_claims(kernel, cause, smallest):
     assert all(x.flags.c_contiguous and len(x) % 8 == x.shape[1] % 8 == 0 < x.size for x in given)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("dtype", [pytest.param("float32", marks=pytest.mark.slow), "int64"])
 def test_lists_have_no_dtype_and_their_integers_wrap(dtype):
     assert check_gemm(kernels.as_lists, dtypes=dtype).ok
 

@@ -69,7 +69,12 @@ def test_sums_from_malloc_are_uninitialised_too(tmp_path):
         ("a.c", "float f(void);\n" + C.replace("sum = 0", "sum = f()"), "does not load"),
         ("a.cu", C, "no kernel 'gemm'"),
         ("a.cu", CUDA.replace("float sum", "flaot sum"), "does not compile: kernel.cu:8:"),
-        ("a.pyx", "def gemm(a, b)\n", "does not compile: submission.pyx:1:"),
+        pytest.param(
+            "a.pyx",
+            "def gemm(a, b)\n",
+            "does not compile: submission.pyx:1:",
+            marks=pytest.mark.slow,
+        ),
         ("a.ipynb", "print(1)", "not a Jupyter notebook"),
         ("a.ipynb", notebook("x = 1"), "no function 'gemm'"),
         ("a.ipynb", notebook("x = 1", "def gemm(a, b)\n"), "cell 2"),

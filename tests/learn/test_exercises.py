@@ -1,5 +1,6 @@
 """Each exercise's check accepts the solution, and gives each wrong answer the hint that fits it."""
 
+import re
 import runpy
 from functools import cache
 from pathlib import Path
@@ -10,9 +11,20 @@ from lesson_harness import NOTEBOOKS, Lesson
 
 FILES = sorted((Path(__file__).parent / "answers").glob("[0-9]*.py"))
 WRONG = {file.stem: runpy.run_path(str(file))["WRONG"] for file in FILES}
-EXERCISES = [pytest.param(stem, number, id=number) for stem in WRONG for number in WRONG[stem]]
+#: These compile C or CUDA, or start a cluster. The default run tries a few, with one wrong answer.
+COSTLY = re.compile(r"(4b|5|10[bc]?|11[bc]?)\.\d+|3\.2|6\.2|13\.1")
+SAMPLE = ("4b.2", "5.2", "10.2", "10c.1", "11b.1")
+
+
+def case(stem, number, *answer, index=0):
+    quick = not COSTLY.fullmatch(number) or (number in SAMPLE and index <= 1)
+    marks, name = [] if quick else [pytest.mark.slow], f"{number}-{index}" if index else number
+    return pytest.param(stem, number, *answer, id=name, marks=marks)
+
+
+EXERCISES = [case(stem, number) for stem in WRONG for number in WRONG[stem]]
 ANSWERS = [
-    pytest.param(stem, number, answer, id=f"{number}-{index}")
+    case(stem, number, answer, index=index)
     for stem in WRONG
     for number, answers in WRONG[stem].items()
     for index, answer in enumerate(answers, 1)

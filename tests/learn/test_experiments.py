@@ -64,7 +64,9 @@ def test_the_vector_kernel_of_the_primer_has_four_sums_in_registers(target):
     assert (assembly.lanes(loop), assembly.multiplies(loop) % 4, assembly.stores(loop)) == (4, 0, 0)
 
 
-@pytest.mark.parametrize("sums", [12, 20, 30, 48])
+@pytest.mark.parametrize(
+    "sums", [12, 20, *(pytest.param(x, marks=pytest.mark.slow) for x in (30, 48))]
+)
 def test_chains_are_one_straight_loop_that_spills_only_beyond_the_registers(target, sums):
     loop = inner_loop(value("05", "CHAINS"), target, SUMS=sums)
     assert assembly.multiplies(loop) == sums

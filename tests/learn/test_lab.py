@@ -58,7 +58,10 @@ def test_it_is_the_learners_kernel_that_runs():
 
 @pytest.mark.parametrize(
     ("source", "options"),
-    [(CYTHON, {"nr": 7, "language": "cython"}), (C, {"nr": 1, "simd": False})],
+    [
+        pytest.param(CYTHON, {"nr": 7, "language": "cython"}, marks=pytest.mark.slow),
+        (C, {"nr": 1, "simd": False}),
+    ],
 )
 def test_cython_and_scalar_kernels(source, options):
     a, b = whole_numbers(13, 37, 40)
@@ -68,14 +71,14 @@ def test_cython_and_scalar_kernels(source, options):
 @pytest.mark.parametrize(
     ("right", "wrong", "diagnosis"),
     [
-        ("load(c + i * ldc) + ", "", "must add to c"),
-        ("p < depth", "p < depth / 4 * 4", "Mind the tail"),
+        pytest.param("load(c + i * ldc) + ", "", "must add to c", marks=pytest.mark.slow),
+        pytest.param("p < depth", "p < depth / 4 * 4", "Mind the tail", marks=pytest.mark.slow),
         ("p < depth", "p <= depth", "read outside a or b"),
-        ("p * ldb", "p * NR", "Rows are ldb apart"),
+        pytest.param("p * ldb", "p * NR", "Rows are ldb apart", marks=pytest.mark.slow),
         ("i * lda", "i * depth", "Rows are lda apart"),
-        ("i * ldc", "i * NR", "Rows are ldc apart"),
+        pytest.param("i * ldc", "i * NR", "Rows are ldc apart", marks=pytest.mark.slow),
         ("i * ldc", "(i + 1) * ldc", "wrote outside c"),
-        ("+= a", "= a", "elements are wrong"),
+        pytest.param("+= a", "= a", "elements are wrong", marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_bug_is_named_and_never_meets_real_matrices(right, wrong, diagnosis):

@@ -8,7 +8,6 @@ from checker.hand_ins import compiler_without_openmp
 
 from tiers.bench import Grade, Record
 from tiers.cli import main
-from tiers.core.parallel.threads import default_threads
 from tiers.learn.track import STAGES, Track, advice, mistakes, sanitizer
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.outcome import judge
@@ -20,6 +19,17 @@ needs_objdump = pytest.mark.skipif(not shutil.which("objdump"), reason="objdump 
 needs_sanitizer = pytest.mark.skipif(
     bool(compiler.refusal(["-fsanitize=address"])), reason="the compiler has no AddressSanitizer"
 )
+needs_openmp = pytest.mark.skipif(
+    bool(compiler.refusal([compiler.OPENMP])), reason="the compiler has no OpenMP"
+)
+
+
+@pytest.fixture(autouse=True)
+def same_machine(monkeypatch):
+    """The advice and the threads must not follow this CPU's caches and cores."""
+    monkeypatch.setattr(advice, "cache_sizes", lambda: (32 << 10, 1 << 20, 32 << 20))
+    monkeypatch.setattr("tiers.learn.track.attempt.default_threads", lambda: 3)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
 
 
 @pytest.fixture
@@ -53,7 +63,7 @@ def test_there_is_a_solution_to_each_stage_and_the_last_is_short():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stage", range(1, 9))
+@pytest.mark.parametrize("stage", [*range(1, 8), pytest.param(8, marks=needs_openmp)])
 def test_a_reference_solution_is_right(planted, stage):
     outcome = Track(planted(stage).path).check(stage, timed=False)
     assert outcome.ok, outcome
@@ -84,7 +94,6 @@ def test_only_the_last_stage_needs_openmp(planted, monkeypatch, tmp_path):
     monkeypatch.setattr(Attempt, "faulty_run", None)
     assert planted(3, ("void gemm", "// Later: omp.\nvoid gemm")).sizes["NR"] == 32
     assert "This compiler lacks OpenMP" in judge(planted(8), timed=False).text
-    monkeypatch.setattr(Attempt, "threads", 2)
     assert "This compiler lacks OpenMP" in advice._threads(planted(8), graded(10))
 
 
@@ -136,7 +145,7 @@ def test_a_function_that_is_still_empty_is_named(planted):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(default_threads() == 1, reason="a race needs two cores")
+@needs_openmp
 def test_a_buffer_that_threads_share_is_named_as_a_race(planted):
     own = "float *panel = aligned_alloc(64, MC * KC * sizeof(float));"
     attempt = planted(8, (own, "static float panel[MC * KC];"), ("free(panel);", ""))
@@ -144,7 +153,7 @@ def test_a_buffer_that_threads_share_is_named_as_a_race(planted):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(default_threads() == 1, reason="one core has one share")
+@needs_openmp
 def test_rows_that_no_share_holds_are_named(planted):
     text = SOLUTIONS[7].read_text()
     call = text[text.rindex("five_loops(") :].partition(",")[0]
