@@ -172,15 +172,16 @@ def test_a_cell_is_read_as_ipython_reads_it(load, cell):
         "def fill():\n    sizes.append(8)\nfill()",
         "def fill(these):\n    these.append(8)\nfill(sizes)",
         "def fill():\n    global sizes\n    sizes = [8]\ndef set_up():\n    fill()\nset_up()",
-        "import sys\nsys.path.append('more')\nimport more_sizes\nsizes = more_sizes.SIZES",
+        "import sys\nif sys:\n    sys.path.append('more')\nimport extras\nsizes = extras.SIZES",
     ],
 )
 def test_a_call_that_changes_what_the_function_needs_is_run(load, cell):
     Path("more").mkdir()
-    Path("more/more_sizes.py").write_text("SIZES = [8]")
+    Path("more/extras.py").write_text("SIZES = [8]")
     others = [
         "def gemm(a, b):\n    return np.array(sizes * len([a]))",
         "def try_out():\n    sizes.append(16)\n    gemm(1, 1)\ntry_out()",
+        "def demo(out, given):\n    out.append(np.save('ran', given))\ndemo([], sizes)",
         "np.save('ran', sizes)\nprint(len(sizes), file=open('ran.npy', 'w'))",
     ]
     function = load("a.ipynb", notebook("import numpy as np\nsizes = []", cell, *others))

@@ -113,15 +113,24 @@ class Entrant:
 
 def take_turns(entrants: Sequence[Entrant], effort: Effort) -> None:
     """Start the new entrants, then time all in rounds, so that a slow spell falls on all alike."""
-    last = None
-    for turn in range(1 + effort.rounds):
+    last: Entrant | None = None
+
+    def hand_over(entrant: Entrant) -> Entrant:
+        nonlocal last
+        same_side = last is not None and last.side == entrant.side
+        if not same_side and (last or entrant).threads > 1:
+            wait_for_idle_workers()
+        last = entrant
+        return entrant
+
+    for entrant in entrants:
+        if not entrant.seconds:
+            hand_over(entrant).start(effort)
+    for turn in range(effort.rounds):
         # The order is reversed in every other round, so that no entrant always goes first.
-        for entrant in reversed(entrants) if turn % 2 else entrants:
-            if entrant.is_due(effort) if turn else not entrant.seconds:
-                if (last or entrant).threads > 1 and (last and last.side) != entrant.side:
-                    wait_for_idle_workers()
-                last = entrant
-                (entrant.time_round if turn else entrant.start)(effort)
+        for entrant in entrants if turn % 2 else reversed(entrants):
+            if entrant.is_due(effort):
+                hand_over(entrant).time_round(effort)
 
 
 def race(ways: Iterable[Callable[[], Any]], effort: Effort, threads: int = 1) -> list[float]:

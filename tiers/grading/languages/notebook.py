@@ -27,10 +27,8 @@ from tiers.testing.functions import Function
 #: The magics that run their text as Python.
 PYTHON_MAGICS = ("time", "capture", "prun")
 #: The calls that change what an import finds, or how deep a function may recurse.
-SETTINGS = ("sys.path.", "sys.setrecursionlimit(")
+SETTINGS = re.compile(r"\bsys\.(path\.|setrecursionlimit)")
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-#: Among the names that a function changes, this stands for whatever it is given.
-ARGUMENTS = "*"
 
 
 class Cell(NamedTuple):
@@ -48,7 +46,8 @@ class Statement(NamedTuple):
     node: ast.stmt
     sets: set[str]
     reads: set[str]
-    #: The names whose objects it may change, as ``sizes.append(8)`` does.
+    #: The names whose objects it may change, as ``sizes.append(8)`` does. For a function f,
+    #: "f 0" stands for its first argument.
     changes: set[str]
 
 
@@ -144,12 +143,12 @@ def _names(node: ast.stmt) -> tuple[set[str], set[str], set[str]]:
     """Return the globals that a statement sets, reads and changes, its functions included."""
     top = symtable.symtable(ast.unparse(node), "cell", "exec")
     sets = {x.get_name() for x in top.get_symbols() if x.is_assigned() or x.is_imported()}
-    reads, changes, parameters, tables = set[str](), set[str](), set[str](), [top]
+    reads, changes, tables = set[str](), set[str](), [top]
     for table in tables:
         tables += table.get_children()
         reads |= {x.get_name() for x in table.get_symbols() if x.is_global() and x.is_referenced()}
         changes |= {x.get_name() for x in table.get_symbols() if x.is_declared_global()}
-        parameters |= {x.get_name() for x in table.get_symbols() if x.is_parameter()}
+    parameters = [x.arg for x in node.args.args] if isinstance(node, ast.FunctionDef) else []
     for part in ast.walk(node):
         match part:
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
@@ -158,8 +157,10 @@ def _names(node: ast.stmt) -> tuple[set[str], set[str], set[str]]:
                 owners = changes
             case _:
                 continue
-        if (owner := re.split(r"\W", ast.unparse(part))[0]) in reads | parameters:
-            owners.add(ARGUMENTS if owner in parameters else owner)
+        if (owner := re.split(r"\W", ast.unparse(part))[0]) in parameters:
+            changes |= {f"{name} {parameters.index(owner)}" for name in sets}
+        elif owner in reads:
+            owners.add(owner)
     return sets, reads, changes
 
 
@@ -173,7 +174,7 @@ def _needed(statements: list[Statement], function: str) -> list[Statement]:
     def serves(statement: Statement, names: set[str]) -> bool:
         _, node, sets, reads, changes = statement
         # An import of this form may be `import *`, or set a __future__.
-        if isinstance(node, ast.ImportFrom) or ast.unparse(node).startswith(SETTINGS):
+        if isinstance(node, ast.ImportFrom):
             return True
         if statement in definitions or function in sets:
             return bool(sets & names)
@@ -182,9 +183,10 @@ def _needed(statements: list[Statement], function: str) -> list[Statement]:
                 reads, changes = reads | called.reads, changes | called.changes
         if function in reads:  # It tries the function out, as a loop over tile sizes does.
             return function not in statement.reads and bool(sets & names)
-        if ARGUMENTS in changes:
-            changes = changes | statement.reads & variables
-        return bool((sets | changes & variables) & names)
+        for call in (x for x in ast.walk(node) if isinstance(x, ast.Call)):
+            callee, *given = map(ast.unparse, [call.func, *call.args])
+            changes = changes | {x for i, x in enumerate(given) if f"{callee} {i}" in changes}
+        return bool((sets | changes & variables) & names or SETTINGS.search(ast.unparse(node)))
 
     names, chosen = {function}, list[Statement]()
     while (found := [x for x in statements if serves(x, names)]) != chosen:
