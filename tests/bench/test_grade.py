@@ -213,7 +213,9 @@ def test_bench_refuses_a_mistake_before_it_times_anything(refusal, words, cause)
     assert cause in refusal("bench", *words)
 
 
-@pytest.mark.parametrize(("cores", "threads", "charged"), [(4, 1, 4), (4, 2, 2), (2.1, 2, 1)])
+@pytest.mark.parametrize(
+    ("cores", "threads", "charged"), [(4, 1, 4), (4, 2, 2), (1.7, 1, 2), (2.1, 2, 1)]
+)
 def test_a_hand_in_gains_nothing_from_threads_beyond_the_limit(
     monkeypatch, cores, threads, charged
 ):

@@ -1,5 +1,6 @@
 """Timing a hand-in in a process of its own, so that a crash or a hang costs one row."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -76,7 +77,9 @@ class Metered(Trial):
 
     def record(self, group: str = "ladder") -> Record:
         """If it kept more cores busy than it may, give the times that it needs without them."""
-        record, allowed = super().record(group), self.threads * self.elapsed
-        if record.device == "gpu" or self.busy <= SLACK * allowed:
+        record = super().record(group)
+        if record.device == "gpu" or self.busy <= SLACK * self.threads * self.elapsed:
             return record
-        return replace(record, rounds=tuple(x * self.busy / allowed for x in record.rounds))
+        # Rounded up, since its best call kept them busier than the mean does.
+        cores = math.ceil(self.busy / self.elapsed)
+        return replace(record, rounds=tuple(x * cores / self.threads for x in record.rounds))
