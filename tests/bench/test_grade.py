@@ -17,6 +17,8 @@ from tiers.grading import ranking, timing
 from tiers.grading.ranking import Row
 from tiers.testing import HandIn, Verdict
 
+RELEASED = Path(__file__).parent / "released"
+
 
 def write(files):
     for name, text in files.items():
@@ -62,6 +64,19 @@ def test_a_class_is_checked_timed_and_ranked(command):
     own, blas = (record["gflops"] for record in first["records"])
     assert [first["gflops"], first["share_of_blas"]] == pytest.approx([own, own / blas])
     assert float(rows[0]["gflops"]) == pytest.approx(own, rel=1e-3)
+
+    # The files hold all that those of version 1 did.
+    released = json.loads((RELEASED / "grades-1.json").read_text())
+    passed, failed = released["results"]
+    for new, old in [
+        (saved, released),
+        *((saved[key], released[key]) for key in ("machine", "options")),
+        (first, passed),
+        (first["records"][0], passed["records"][0]),
+        (saved["results"][2]["failures"][0], failed["failures"][0]),
+    ]:
+        assert new.keys() >= old.keys()
+    assert list(rows[0]) == list(read_csv(RELEASED / "grades-1.csv")[0])
 
 
 @pytest.mark.slow
