@@ -92,12 +92,14 @@ def test_what_is_left_to_numpy_and_why():
         for a, b, out, why in [
             (np.ones((3, 3), int), np.ones((3, 3), int), None, "too small"),
             (np.ones((300, 300)), np.ones((300, 300)), None, "BLAS"),
+            (np.ones((200, 9, 60), int)[..., ::2], np.ones((200, 30, 1), int), None, "loops"),
             (SQUARE, SQUARE, repeated, "overlaps itself"),
         ]:
             result, taken, left = counted(np.matmul, a, b, out)
-            assert (taken, left) == (0, 1)
-            assert (result == len(b)).all()
-            assert any(why in (row[4] or "") for row in loops.read_tally() if row[3] == len(b))
+            k = a.shape[-1]
+            assert (taken, left) == (0, a[..., 0, 0].size)
+            assert (result == k).all()
+            assert any(why in (row[4] or "") for row in loops.read_tally() if row[3] == k)
         assert_same(np.ones((5000, 0), int) @ np.ones((0, 9), int), np.zeros((5000, 9), int))
 
 

@@ -13,6 +13,7 @@
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import ContextDecorator
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -21,7 +22,7 @@ from tiers.interop.accelerate.loops import Block
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class accelerate(Block):
+class accelerate(Block, ContextDecorator):
     """Inside this block, ``a @ b`` and `numpy.matmul` run on our kernels where those are faster.
 
     It holds for the whole process, so also for other threads and inside other libraries. Blocks
@@ -52,17 +53,11 @@ class accelerate(Block):
             wrap = _async_generator
         elif inspect.iscoroutinefunction(function):
             wrap = _coroutine
+        elif inspect.isgeneratorfunction(function):
+            wrap = _generator
         else:
-            wrap = _generator if inspect.isgeneratorfunction(function) else _plain
+            return super().__call__(function)
         return cast(Function, wraps(function)(wrap(self, function)))
-
-
-def _plain(block: Block, function: Any) -> Any:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with block:
-            return function(*args, **kwargs)
-
-    return wrapper
 
 
 def _coroutine(block: Block, function: Any) -> Any:

@@ -24,8 +24,8 @@ from tiers.core.product cimport (
 )
 from tiers.core.rules cimport code_of
 from tiers.interop.accelerate.rule cimport (
-    BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, MAY_WARN, TAKEN, TOO_SMALL, Verdict, is_too_small,
-    judge,
+    BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, MAY_WARN, TAKEN, TOO_SMALL, Verdict,
+    deserves_threads, is_too_small, judge,
 )
 from tiers.interop.booleans.product cimport multiply as multiply_bools
 
@@ -168,8 +168,8 @@ cdef void loop(int number, char** data, Sizes sizes, Sizes steps, void* extra) n
     global probing
     cdef int64_t start = nanoseconds_now() if tallying else 0
     cdef Verdict verdict = TOO_SMALL
-    cdef double terms = <double>sizes[0] * sizes[1] * sizes[2] * sizes[3]
-    if taking_all or not is_too_small(CODES[number], terms):
+    cdef double results = <double>sizes[0] * sizes[1] * sizes[3]
+    if taking_all or not is_too_small(CODES[number], results, sizes[2]):
         verdict = consider_and_keep_error(number, data, sizes, steps)
     if verdict != TAKEN:
         numpy_loops[number](data, sizes, steps, extra)
@@ -219,11 +219,12 @@ cdef int multiply(int number, const Product* product, const Axis* batch) except 
     if reports_underflow and dtype != DT_FLOAT16:
         return MAY_WARN
 
+    threads = None if deserves_threads(product, batch) else 1
     # NumPy reads the flags after its last call of the loop, so those of earlier calls must stay.
     cdef fexcept_t flags
     fegetexceptflag(&flags, FE_ALL_EXCEPT)
     try:
-        gemm(a, b, out=out, tier="packed")
+        gemm(a, b, out=out, tier="packed", threads=threads)
         if kind(dtype) != INTEGER and not is_finite(out, dtype) and errors.may_overflow(a, b):
             return MAY_WARN
         return MAY_WARN if reports_underflow and errors.may_have_underflowed(out) else TAKEN

@@ -3,7 +3,8 @@
 # --accelerate` checks them. A term is one multiply-add.
 
 from tiers.core.product cimport (
-    DT_BOOL, DT_FLOAT16, INTEGER, ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product, itemsize, kind,
+    COMPLEX, DT_BOOL, DT_FLOAT16, INTEGER, ROLE_A, ROLE_B, ROLE_OUT, Axis, Matrix, Product,
+    itemsize, kind,
 )
 
 
@@ -11,9 +12,19 @@ cdef enum Verdict:
     TAKEN, TOO_SMALL, BLAS_IS_AS_FAST, LOOPS_ARE_AS_FAST, MAY_WARN, FAILED
 
 
-cdef inline bint is_too_small(int dtype, double terms) noexcept nogil:
-    """Tell whether NumPy would be done in the microsecond that it takes to reach our kernels."""
-    return terms < (1000 if dtype in (DT_BOOL, DT_FLOAT16) else 6000)
+cdef inline bint is_too_small(int dtype, double results, double k) noexcept nogil:
+    """Tell whether NumPy would be done before we could make up for reaching our kernels.
+
+    In NumPy's plain loops, a result costs about two terms more than those that it sums.
+    """
+    if dtype == DT_BOOL:  # NumPy may need only one term for each result.
+        return results < 1000
+    return results * (k + 2) < (3000 if dtype == DT_FLOAT16 else 20000)
+
+
+cdef inline bint deserves_threads(const Product* product, const Axis* batch) noexcept nogil:
+    """Amid NumPy's other work our workers fall asleep, and waking them takes up to 0.1 ms."""
+    return <double>batch.size * product.m * product.n * (product.k + 2) > 1e6
 
 
 cdef inline Verdict judge(const Product* product, const Axis* batch) noexcept nogil:
@@ -21,8 +32,8 @@ cdef inline Verdict judge(const Product* product, const Axis* batch) noexcept no
     cdef const Matrix* x = &product.matrix[0]
     cdef int dtype = x[ROLE_OUT].dtype
     cdef double m = product.m, n = product.n, k = product.k
-    if dtype == DT_BOOL:  # NumPy may need only one term for each result.
-        return TOO_SMALL if is_too_small(dtype, batch.size * m * n) else TAKEN
+    if dtype == DT_BOOL:
+        return TAKEN
     cdef bint in_rows = x[ROLE_A].col_stride == itemsize(dtype) == (
         x[ROLE_B].col_stride if n > 1 else x[ROLE_B].row_stride
     )
@@ -33,9 +44,9 @@ cdef inline Verdict judge(const Product* product, const Axis* batch) noexcept no
     cdef double rows = m * batch.size if is_one_tall_product(product, batch) else m
     if kind(dtype) != INTEGER and dtype != DT_FLOAT16 and numpy_calls_blas(product):
         return TAKEN if beats_blas(product, rows) else BLAS_IS_AS_FAST
-    # NumPy has three plain loops, in which a result costs about two terms more. They keep up with
-    # us only on small strided matrices, each of which we would have to gather.
-    if in_rows or dtype == DT_FLOAT16 or rows * n * (k + 2) >= 280:
+    # NumPy's plain loops keep up with us only on small strided matrices, each of which we would
+    # have to gather. Beside a vector, each gathered element serves for one term only.
+    if in_rows or dtype == DT_FLOAT16 or rows * n * (k + 2) >= (280 if min(m, n) > 1 else 2000):
         return TAKEN
     return LOOPS_ARE_AS_FAST
 
@@ -69,7 +80,7 @@ cdef inline bint suits_blas(const Matrix* x, Py_ssize_t rows, Py_ssize_t cols) n
 
 
 cdef inline bint beats_blas(const Product* product, double rows) noexcept nogil:
-    """Where we only tie, BLAS keeps the product: its idle threads would slow ours."""
+    """Where we only tie, BLAS keeps the product: each change of hands wakes a pool of threads."""
     cdef const Matrix* x = &product.matrix[0]
     cdef double m = product.m, n = product.n, k = product.k
     if max(n, k) <= 4 and x[ROLE_A].col_stride == itemsize(x[ROLE_A].dtype) and n > 1:
@@ -80,10 +91,11 @@ cdef inline bint beats_blas(const Product* product, double rows) noexcept nogil:
         return False
     if x[ROLE_A].data == x[ROLE_B].data and m == n:
         return False  # NumPy computes one triangle of a @ a.T, as we do.
-    if min(m, n) <= 16 and max(m, n) >= 64 and k >= 256 and m * n * k > 1e6:
-        return True  # A thin product does not repay BLAS's packing.
+    cdef bint is_thin = min(m, n) <= (4 if kind(x[ROLE_A].dtype) == COMPLEX else 16)
+    if is_thin and max(m, n) >= 64 and k >= 256 and m * n * k > 1e6:
+        return True  # It does not repay BLAS's packing.
     # NumPy copies a matrix that BLAS cannot read, or before version 2.3 takes its plain loops.
-    return m * n * k >= 1 << 17 and not (
+    return k >= 16 and m * n * k >= 1 << 17 and not (
         suits_blas(&x[ROLE_A], product.m, product.k)
         and suits_blas(&x[ROLE_B], product.k, product.n)
     )
