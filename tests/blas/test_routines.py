@@ -1,15 +1,18 @@
 """The `blas` tier takes the routine that fits, and each is right on every layout."""
 
+import os
+import signal
+import threading
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from faults.support import python
+from faults.support import in_new_process, python
 from numpy.testing import assert_array_equal
 
 import tiers
-from tiers.blas import gemm
+from tiers.blas import gemm, pool
 from tiers.testing.cases import random_matrix
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
@@ -82,6 +85,34 @@ def test_symmetry_survives_a_wider_result_an_activation_and_two_conjugates(rng):
 def test_only_one_operand_of_a_symmetric_product_is_copied():
     x = np.ones((10, 40))[:, ::2]
     assert tiers.explain(x, x.T, tier="blas").workspace_bytes == 10 * 20 * 8
+
+
+@in_new_process(OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS=None)
+def test_a_fork_waits_for_the_calls_of_other_threads():
+    signal.alarm(60)
+    x, begun, done, right = np.ones((300, 300)), threading.Barrier(3), threading.Event(), []
+
+    def work(threads):
+        gemm(x, x)
+        begun.wait()
+        while not done.is_set():
+            right.append((gemm(x, x, threads=threads) == 300).all())
+
+    for threads in (2, 2), (1, 1):
+        done.clear()
+        workers = [threading.Thread(target=work, args=[count]) for count in threads]
+        for worker in workers:
+            worker.start()
+        begun.wait()
+        for _ in range(4):
+            if (child := os.fork()) == 0:
+                is_unbound = not getattr(pool.setting(), "bounds", [])
+                os._exit(not (is_unbound and (gemm(x, x) == 300).all()))
+            assert os.waitpid(child, 0)[1] == 0
+        done.set()
+        for worker in workers:
+            worker.join()
+    assert right and all(right)
 
 
 OPENBLAS_64 = list(Path(np.__file__).parents[1].glob("numpy.libs/libscipy_openblas64_*"))

@@ -1,13 +1,48 @@
 """The vendor's threads. BLAS takes no thread count, so we lower its setting for one call."""
 
 import ctypes
+import os
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from tiers.core.parallel import openblas
+
+_lock = threading.Lock()  # for a shared setting
+_entry = threading.Lock()  # A fork holds it, so that no more calls begin.
+_callers: list[int] = []  # the thread of each call in progress
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Surround a call that uses the vendor's threads or their setting."""
+    with _entry:
+        _callers.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        _callers.remove(threading.get_ident())
+
+
+def _before_fork() -> None:
+    """OpenBLAS ends its threads before a fork, and hangs if they are at work. So wait for them."""
+    _entry.acquire()
+    while set(_callers) - {threading.get_ident()}:
+        time.sleep(0.001)
+    _lock.acquire()
+
+
+def _after_fork() -> None:
+    _lock.release()
+    _entry.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 class SharedSetting:
@@ -21,23 +56,22 @@ class SharedSetting:
             # the others. So through it we could be ignored, or lock out everyone else's limits.
             name = _getter_name(library)
             self.read, self.write = library.dynlib[name], library.dynlib[name.replace("get", "set")]
-        self.lock = threading.Lock()
         self.bounds: list[int] = []  # one for each call in progress
         self.usual = self.written = 0
 
     def size(self) -> int:
-        with self.lock:
+        with _lock:
             return self.usual if self.bounds else int(self.read())
 
     def lower(self, threads: int) -> int:
         """Start a bound. Return what `restore` needs to end it."""
-        with self.lock:
+        with _lock:
             self.bounds.append(threads)
             self._apply()
         return threads
 
     def restore(self, threads: int) -> None:
-        with self.lock:
+        with _lock:
             self.bounds.remove(threads)
             self._apply()
 

@@ -35,12 +35,16 @@ def run(Problem problem, BlasPlan plan):
     locate(&a, problem, plan.a.role, a_copy)
     locate(&b, problem, plan.b.role, b_copy)
     locate(&c, problem, ROLE_OUT, sums)
-    bound = pool.setting().lower(plan.threads) if plan.lowers_threads else None
-    try:
+    if plan.threads == 1 and not plan.lowers_threads:
         multiply(problem, &plan.call, &a, &b, &c)
-    finally:
-        if plan.lowers_threads:
-            pool.setting().restore(bound)
+    else:
+        with pool.in_use():
+            bound = pool.setting().lower(plan.threads) if plan.lowers_threads else None
+            try:
+                multiply(problem, &plan.call, &a, &b, &c)
+            finally:
+                if plan.lowers_threads:
+                    pool.setting().restore(bound)
 
     if plan.finishes:
         plain.finish(problem, problem.out if sums is None else sums, scaled=True)
