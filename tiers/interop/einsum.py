@@ -167,11 +167,12 @@ def _result_dtype(
         dtype = common_dtype(*given) if out is None else common_dtype(*given, out.dtype)
     else:
         dtype = as_dtype(named)
-    rule = f"under casting={casting!r}"
-    if lost := [x for x in set(given) if not np.can_cast(x, dtype, casting)]:
-        raise TypeError(f"an operand is {lost[0]}, which dtype={dtype} cannot hold {rule}.")
+    if lost := [x for x in given if x != dtype and not np.can_cast(x, dtype, casting)]:
+        raise TypeError(f"an operand is {lost[0]}, which dtype={dtype} cannot hold ({casting=}).")
     if out is not None and not np.can_cast(dtype, out.dtype, casting):
-        raise TypeError(f"the result is {dtype}, which an out of {out.dtype} cannot hold {rule}.")
+        raise TypeError(
+            f"the result is {dtype}, which an out of {out.dtype} cannot hold ({casting=})."
+        )
     return dtype
 
 
@@ -299,9 +300,9 @@ def _by_numpy(operands: list[Operand], labels: str, dtype: np.dtype[Any]) -> Arr
 def _may_have_left_range(result: Array, arrays: list[Array]) -> bool:
     """Tell whether an intermediate may have overflowed, or underflowed to nothing."""
     # Looking at a result on a GPU would make the host wait for it.
-    if result.dtype.char not in WIDER or is_device_array(result):
+    if result.dtype.char not in WIDER or is_device_array(result) or not result.size:
         return False
-    if np.isfinite(result).all() and result.any():
+    if np.isfinite(result).all() and (result.item(0) or result.any()):
         return False
     # The operands may be the cause. No intermediate exceeds the product of its operands' norms.
     norms, limits = [_norm(x) for x in arrays], np.finfo(result.dtype)
