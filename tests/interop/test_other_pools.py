@@ -97,13 +97,14 @@ def test_the_workers_of_openblas_are_asleep_after_our_call():
     square = x @ x
     for theirs in (np.matmul, np.linalg.solve, scipy.linalg.solve):
         expected = theirs(x, x)
-        # It is long enough for each of their workers to get a turn on a busy machine.
+        # Our calls fill enough time for each of their workers to get a turn on a busy machine.
         start = time.process_time()
         while time.process_time() < start + 0.05:
-            np.testing.assert_allclose(tiers.gemm(x, x, tier="packed", threads=2), square)
+            ours = tiers.gemm(np.broadcast_to(x, (8, *x.shape)), x, tier="packed", threads=2)
         start = time.process_time() - time.thread_time()
         time.sleep(0.1)
         assert time.process_time() - time.thread_time() - start < 0.01
+        np.testing.assert_allclose(ours[0], square)
         np.testing.assert_array_equal(theirs(x, x), expected)
 
 

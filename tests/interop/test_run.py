@@ -63,10 +63,8 @@ import atexit, pickle, sys
 
 class Mine: pass
 
-@atexit.register
-def save():
-    print(len(pickle.dumps(Mine())), sys.argv, sys.path[0], __file__)
-    print(sorted(vars(sys.modules["__main__"])), type(__loader__).__name__)
+print(sorted(globals()), __file__, type(__loader__).__name__)
+atexit.register(lambda: print(pickle.dumps(Mine()), sys.argv, sys.path[0]))
 """
 
 
@@ -85,7 +83,7 @@ def test_exit_handlers_still_find_main(tmp_path, command):
     zipapp.create_archive(tmp_path / "app", tmp_path / "job.pyz")
     py_compile.compile(tmp_path / "job.py", tmp_path / "job.pyc")
     python, ours = both(tmp_path, *command.split(), "x")
-    assert "'Mine'" in python.stdout
+    assert "\\x04Mine" in python.stdout
     assert (ours.returncode, ours.stdout) == (0, python.stdout)
 
 
