@@ -82,18 +82,5 @@ __forceinline__ void store_matrices(void* row, const unsigned* pairs) {
     simulator::store_matrices(row, pairs);
 }
 
-template <bool BFLOAT16>
-unsigned pack(float first, float second) {
-    const auto round = BFLOAT16 ? simulator::float_to_bfloat16 : simulator::float_to_half;
-    return round(first) | unsigned(round(second)) << 16;
-}
-
-// These two flush subnormal results to zero.
-inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? 0 * x : x; }
-inline float power_of_two(float x) { return flushed(exp2f(x)); }
-inline float reciprocal(float x) { return flushed(1 / x); }
-
-inline float at_least(float x, float floor) { return x <= floor ? floor : x; }
-
 }  // namespace ptx
 #undef CALLED_AT

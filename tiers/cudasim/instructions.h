@@ -26,10 +26,6 @@ __forceinline__ void store(T* to, Vector<T, N> vector) {
 using simulator::half_to_float, simulator::float_to_half;
 using simulator::shared_address, simulator::commit_copies;
 
-inline unsigned floats_to_bfloat16(float low, float high) {
-    return simulator::float_to_bfloat16(low) | unsigned(simulator::float_to_bfloat16(high)) << 16;
-}
-
 __forceinline__ void copy_async(void* to, const void* from, int bytes = 16) {
     simulator::copy_async(to, from, 16, bytes);
 }
@@ -60,5 +56,18 @@ inline void mma(unsigned (&c)[4], const unsigned (&a)[4], const unsigned* b) {
 inline void mma(double (&c)[4], const double (&a)[2], const double* b) {
     for (int h = 0; h < 2; ++h) simulator::mma(&c[2 * h], a[h], b[0]);
 }
+
+template <bool BFLOAT16>
+unsigned pack(float first, float second) {
+    const auto round = BFLOAT16 ? simulator::float_to_bfloat16 : simulator::float_to_half;
+    return round(first) | unsigned(round(second)) << 16;
+}
+
+// These two flush subnormal results to zero.
+inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? 0 * x : x; }
+inline float power_of_two(float x) { return flushed(exp2f(x)); }
+inline float reciprocal(float x) { return flushed(1 / x); }
+
+inline float at_least(float x, float floor) { return x <= floor ? floor : x; }
 
 }  // namespace ptx

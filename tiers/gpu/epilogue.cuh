@@ -1,7 +1,15 @@
 // The epilogue: scale a sum, add c and the bias, apply the activation, round and store. Begin with
-// `finish`, at the end.
+// `finish`, at the end, which serves any job. Faster kernels are compiled for the result's type,
+// and call `finish_as` with it.
 #pragma once
-#include "job.cuh"
+#include "activations.cuh"
+
+using ptx::Vector;
+
+// Stands for the type of a result whose dtype is read from the job, at run time.
+struct Any {};
+template <typename T> constexpr bool is_any = false;
+template <> constexpr bool is_any<Any> = true;
 
 template <typename T>
 __device__ __forceinline__ T times(T factor, T x) {
@@ -11,90 +19,101 @@ __device__ __forceinline__ T times(T factor, T x) {
     return factor * x;
 }
 
-// relu and relu6. NaN fails both comparisons, so it stays.
-template <typename T>
-__device__ __forceinline__ T clip(T x, Activation activation) {
-    if (activation == RELU6 && x > 6) return 6;
-    return (activation == RELU || activation == RELU6) && x <= 0 ? 0 : x;
-}
-
-template <typename T>
-__device__ T sigmoid(T x) {
-    T small = exp(-fabs(x));  // This cannot overflow.
-    return (x < 0 ? small : 1) / (1 + small);
-}
-
-// log2 of the normal distribution's mass above t, for t from 0 to 16, where the mass has fallen to
-// 0. It is nearly a parabola, so a polynomial gives the mass to within 4 float32 epsilons.
-// gelu(x) = relu(x) - |x| * mass(|x|), which is much quicker than erfc.
-__device__ __forceinline__ float log2_of_normal_tail(float t) {
-    constexpr float FIT[] = {-5.18863398e-4f, 7.38723157e-3f, -5.25380861e-2f,
-                             -0.459276618f,   -1.15108317f,   -1.00000083f};
-    float sum = FIT[0];
-#pragma unroll
-    for (int i = 1; i < 6; ++i) sum = sum * t + FIT[i];
-    return sum;
-}
-
-template <typename T>
-__device__ T activate(T x, Activation activation) {
-    T gate;
-    switch (activation) {
-        case NONE:
-        case RELU:
-        case RELU6: return clip(x, activation);
-        case TANH: return tanh(x);
-        case SIGMOID: return sigmoid(x);
-        case SILU: gate = sigmoid(x); break;
-        case GELU: gate = erfc(x * T(-0.70710678118654752)) / 2; break;
-        // (1 + tanh(u)) / 2 = sigmoid(2u), which does not cancel.
-        case GELU_TANH:
-            gate = sigmoid(T(1.5957691216057307) * (x + T(0.044715) * x * x * x));
-            break;
-        default: return __uint_as_float(0x7fffffff);  // NaN: this activation has no case yet.
-    }
-    return gate == 0 ? 0 : x * gate;  // At -inf the limit is 0, but the product NaN.
-}
-
+// Apply the activation, and round once.
 template <typename Result, typename T>
-__device__ __forceinline__ void write_as(void* to, T x, Activation activation = NONE) {
+__device__ __forceinline__ Result rounded(T x, Activation activation) {
     // Integers wrap first, since relu must see the sign that the result will have.
-    if constexpr (is_integer<T>) *static_cast<Result*>(to) = clip(Result(x), activation);
-    else *static_cast<Result*>(to) = Result(x);
+    if constexpr (is_integer<T>) return clip(Result(x), activation);
+    else if constexpr (sizeof(Result) == 2) return Result(activate_quickly(x, activation));
+    else return Result(activate(x, activation));
 }
 
-// Apply the activation, and round once to the result's dtype.
+// The same for two neighbours of 16 bits, which one instruction rounds into the halves of a word.
+template <typename Result>
+__device__ __forceinline__ unsigned rounded_pair(const float* x, Activation activation) {
+    return ptx::pack<dtype_of<Result> == BFLOAT16>(activate_quickly(x[0], activation),
+                                                   activate_quickly(x[1], activation));
+}
+
+template <typename T>
+__device__ __forceinline__ void put(void* to, T x) { *static_cast<T*>(to) = x; }
+
+// Apply the activation, round once and store, for any dtype.
 template <typename T>
 __device__ void write(void* to, DType dtype, T x, Activation activation) {
     if constexpr (is_complex<T>) {
-        if (dtype == COMPLEX64) write_as<Complex<float>>(to, x);
-        else write_as<Complex<double>>(to, x);
+        if (dtype == COMPLEX64) put(to, Complex<float>(x));
+        else put(to, Complex<double>(x));
     } else if constexpr (is_integer<T>) {
         switch (dtype) {
-            case INT8: return write_as<signed char>(to, x, activation);
-            case UINT8: return write_as<unsigned char>(to, x, activation);
-            case INT16: return write_as<short>(to, x, activation);
-            case UINT16: return write_as<unsigned short>(to, x, activation);
-            case INT32: return write_as<int>(to, x, activation);
-            case UINT32: return write_as<unsigned>(to, x, activation);
-            case INT64: return write_as<long long>(to, x, activation);
-            default: return write_as<unsigned long long>(to, x, activation);
+            case INT8: return put(to, rounded<signed char>(x, activation));
+            case UINT8: return put(to, rounded<unsigned char>(x, activation));
+            case INT16: return put(to, rounded<short>(x, activation));
+            case UINT16: return put(to, rounded<unsigned short>(x, activation));
+            case INT32: return put(to, rounded<int>(x, activation));
+            case UINT32: return put(to, rounded<unsigned>(x, activation));
+            case INT64: return put(to, rounded<long long>(x, activation));
+            default: return put(to, rounded<unsigned long long>(x, activation));
         }
     } else {
         x = activate(x, activation);
         switch (dtype) {
-            case FLOAT16: return write_as<Half>(to, x);
-            case BFLOAT16: return write_as<BFloat16>(to, x);
-            case FLOAT32: return write_as<float>(to, x);
-            default: return write_as<double>(to, x);
+            case FLOAT16: return put(to, Half(x));
+            case BFLOAT16: return put(to, BFloat16(x));
+            case FLOAT32: return put(to, float(x));
+            default: return put(to, double(x));
         }
+    }
+}
+
+// Are out, c and the bias, where present, made of aligned vectors of N results?
+template <typename Result, int N>
+__device__ __forceinline__ bool finishes_vectors(const Job& job) {
+    const auto fits = [](const Stack& x) {
+        const Index starts = reinterpret_cast<Index>(x.data) | x.batch_stride | x.row_stride;
+        return !x.data || (x.col_stride == sizeof(Result) && starts % (N * sizeof(Result)) == 0);
+    };
+    return job.n % N == 0 && fits(job.out) && fits(job.c) && fits(job.bias);
+}
+
+// Finish N sums that are neighbours in a row, from out[row, col] on. Unless Result is Any, c and
+// the bias have that type too. Unless N is 1, all three are read and written as vectors.
+template <typename Result, int N>
+__device__ __forceinline__ void finish_as(const Job& job, Index row, Index col, const Sum* sums,
+                                          Sum alpha, const Activation& activation) {
+    Sum values[N];
+#pragma unroll
+    for (int e = 0; e < N; ++e) values[e] = times(alpha, sums[e]);
+    const auto add = [&](const Stack& x, Sum factor) {
+        if constexpr (is_any<Result>) {
+            values[0] += times(factor, read(x, row, col));
+        } else {
+            const auto terms = ptx::load<N>(reinterpret_cast<const Result*>(address(x, row, col)));
+#pragma unroll
+            for (int e = 0; e < N; ++e) values[e] += factor * Sum(terms.at[e]);
+        }
+    };
+    if (job.c.data) add(job.c, job.beta);
+    if (job.bias.data) add(job.bias, 1);
+
+    char* to = address(job.out, row, col);
+    if constexpr (is_any<Result>) {
+        write(to, job.out.dtype, values[0], activation);
+    } else if constexpr (sizeof(Result) == 2 && N > 1) {
+        Vector<unsigned, N / 2> pairs;
+#pragma unroll
+        for (int e = 0; e < N / 2; ++e)
+            pairs.at[e] = rounded_pair<Result>(&values[2 * e], activation);
+        ptx::store(reinterpret_cast<unsigned*>(to), pairs);
+    } else {
+        Vector<Result, N> results;
+#pragma unroll
+        for (int e = 0; e < N; ++e) results.at[e] = rounded<Result>(values[e], activation);
+        ptx::store(reinterpret_cast<Result*>(to), results);
     }
 }
 
 // Write out[row, col]. It is not inlined, as a kernel may have 128 sums a thread to finish.
 __device__ __noinline__ void finish(const Job& job, Index row, Index col, Sum sum) {
-    Sum value = times(job.alpha, sum);
-    if (job.c.data) value += times(job.beta, read(job.c, row, col));
-    if (job.bias.data) value += read(job.bias, row, col);
-    write(address(job.out, row, col), job.out.dtype, value, job.activation);
+    finish_as<Any, 1>(job, row, col, &sum, job.alpha, job.activation);
 }

@@ -183,43 +183,12 @@ __device__ __forceinline__ void wgmma(float (&c)[COUNT], unsigned long long a,
     if constexpr (COUNT == 128) { WGMMA(256, 128, 128, 129, 130, 131, 132); }
 }
 
-// ---- For the epilogue.
-
 // The reverse of load_matrices. Lane 8q + r gives the address of row r of matrix q, and lane
 // 4g + t has in pairs[q] elements 2t and 2t + 1 of its row g.
 __device__ __forceinline__ void store_matrices(void* row, const unsigned* pairs) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
                  :: "r"(shared_address(row)), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]),
                     "r"(pairs[3]) : "memory");
-}
-
-// Round two numbers to 16 bits each. `first` takes the lower half, and so the lower address.
-template <bool BFLOAT16>
-__device__ __forceinline__ unsigned pack(float first, float second) {
-    unsigned pair;
-    if constexpr (BFLOAT16)
-        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-    else
-        asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-    return pair;
-}
-
-// 2 to the x, and 1 / x. Each is one instruction, wrong in the last bit or two, and gives 0 in
-// place of a subnormal number.
-__device__ __forceinline__ float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-__device__ __forceinline__ float reciprocal(float x) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-// fmaxf, but NaN stays.
-__device__ __forceinline__ float at_least(float x, float floor) {
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
-    return x;
 }
 
 }  // namespace ptx

@@ -121,11 +121,33 @@ __device__ __forceinline__ void mma(double (&c)[4], const double (&a)[2], const 
                      : "+d"(c[2 * h]), "+d"(c[2 * h + 1]) : "d"(a[h]), "d"(b[0]));
 }
 
-// Round two floats to bfloat16. The first goes into the low half.
-__device__ __forceinline__ unsigned floats_to_bfloat16(float low, float high) {
-    unsigned bits;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-    return bits;
+// Round two numbers to 16 bits each. `first` takes the lower half, and so the lower address.
+template <bool BFLOAT16>
+__device__ __forceinline__ unsigned pack(float first, float second) {
+    unsigned pair;
+    if constexpr (BFLOAT16)
+        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+    else
+        asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+    return pair;
+}
+
+// 2 to the x, and 1 / x. Each is one instruction, wrong in the last bit or two, and gives 0 in
+// place of a subnormal number.
+__device__ __forceinline__ float power_of_two(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ __forceinline__ float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// fmaxf, but NaN stays.
+__device__ __forceinline__ float at_least(float x, float floor) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
+    return x;
 }
 
 }  // namespace ptx

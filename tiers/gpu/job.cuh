@@ -19,7 +19,7 @@ struct Stack {
     int conjugate;
 };
 
-// `Launch.bind` in kernel.py fills this in, field by field.
+// `_struct_of` in kernel.py has the same fields.
 struct Job {
     Stack a, b, c, bias, out;
     Index m, n, k;

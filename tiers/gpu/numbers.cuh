@@ -55,6 +55,7 @@ struct Complex {
 
 // The dtype of each type that a kernel computes with.
 template <typename T> constexpr DType dtype_of = BOOL;
+template <> constexpr DType dtype_of<int> = INT32;
 template <> constexpr DType dtype_of<unsigned> = UINT32;
 template <> constexpr DType dtype_of<unsigned long long> = UINT64;
 template <> constexpr DType dtype_of<Half> = FLOAT16;

@@ -5,8 +5,8 @@
 // which four warps, a warpgroup, multiply boxes. tiers/gpu/hopper.cuh has the instructions, and the
 // barriers with which threads wait for them.
 #pragma once
+#include "epilogue.cuh"
 #include "hopper.cuh"
-#include "job.cuh"
 
 using Element = ELEMENT;
 constexpr bool IS_BFLOAT16 = dtype_of<Element> == BFLOAT16;
@@ -59,4 +59,23 @@ __device__ __forceinline__ void multiply(float (&sums)[COUNT], const Box& a, con
         ptx::wgmma<IS_BFLOAT16, A_ALONG_K, B_ALONG_K>(sums, a_start + l * A_STEP / 16,
                                                       b_start + l * B_STEP / 16, add || l > 0);
     ptx::commit_products();
+}
+
+// The macro QUICK marks the usual job: the result has the operands' dtype, its rows are whole
+// aligned pieces of 16 bytes, and there is no c, and at most a bias for each column. The kernel is
+// then compiled for its ACTIVATION, and for whether it is SCALED and BIASED. Others get `finish`.
+__device__ __forceinline__ BIAS bias_at(const Job& job, int col) {
+    return BIASED && col < int(job.n) ? reinterpret_cast<const BIAS*>(job.bias.data)[col] : BIAS();
+}
+
+// Finish two sums of a QUICK job that are neighbours in a row, into the halves of a word.
+__device__ __forceinline__ unsigned finish_pair(const Job& job, const float* sums,
+                                                const float (&bias)[2]) {
+    float values[2];
+#pragma unroll
+    for (int e = 0; e < 2; ++e) {
+        const float scaled = SCALED ? job.alpha * sums[e] : sums[e];
+        values[e] = BIASED ? scaled + bias[e] : scaled;
+    }
+    return rounded_pair<Element>(values, ACTIVATION);
 }

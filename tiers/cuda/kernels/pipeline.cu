@@ -9,7 +9,7 @@
 // 3. A cluster is a few blocks that can reach each other's shared memory. They take tiles in one
 //    column, and each box of b is loaded once for all of them.
 // 4. The result leaves through shared memory, from where TMA stores it in the background.
-#include "quick_epilogue.cuh"
+#include "boxes.cuh"
 
 constexpr int A_BOXES = TILE_M / SIDE, B_BOXES = TILE_N / SIDE;
 constexpr int CONSUMERS = 4 * A_BOXES;  // Warps: a warpgroup for each box of a.
@@ -91,7 +91,7 @@ __device__ __forceinline__ void produce(const Job& job, const Maps& maps, int it
 // A warp finishes 16 x 64 sums, and leaves them in an outbox for TMA to store at the corner `at`.
 // Lane l has the bias of columns 2l and 2l + 1.
 __device__ __forceinline__ void send(const Job& job, const Maps& maps, const float* sums,
-                                     const Bias (&bias)[2], Outbox& outbox, ptx::Corner at) {
+                                     const BIAS (&bias)[2], Outbox& outbox, ptx::Corner at) {
     const unsigned lane = threadIdx.x % 32;
     unsigned pairs[16];
 #pragma unroll
@@ -149,7 +149,7 @@ __device__ __forceinline__ void consume(const Job& job, const Maps& maps, int it
     Cursor now;
     for_each_tile(job, items, [&](Tile tile) {
         // The bias is asked for now, so that it has come by the time the sums are ready.
-        Bias bias[B_BOXES][2];
+        BIAS bias[B_BOXES][2];
 #pragma unroll
         for (int i = 0; i < 2 * B_BOXES; ++i)
             bias[i / 2][i % 2] = bias_at(job, tile.left + i / 2 * SIDE + 2 * lane + i % 2);

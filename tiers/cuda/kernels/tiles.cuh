@@ -7,8 +7,6 @@
 #pragma once
 #include "epilogue.cuh"
 
-using ptx::Vector;
-
 // Do the rows of x hold Ts side by side, and does each begin at a multiple of `bytes`?
 template <typename T>
 __device__ __forceinline__ bool has_vectors(const Stack& x, int bytes) {

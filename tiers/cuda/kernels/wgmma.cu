@@ -4,8 +4,7 @@
 //
 // A block loads, then multiplies, and never does both at once. Only the other block on its
 // multiprocessor uses the tensor cores meanwhile. pipeline.cu mends that.
-// QUICK and `finish_pair` belong to the epilogue, in quick_epilogue.cuh.
-#include "quick_epilogue.cuh"
+#include "boxes.cuh"
 
 constexpr int BOXES = TILE_M / SIDE;
 static_assert(TILE_N == TILE_M && THREADS == 128 * BOXES);  // A warpgroup for each box of a.

@@ -1,6 +1,4 @@
-"""What all paths have in common: the epilogue of `kernels/paths/fused.cuh`."""
-
-from __future__ import annotations
+"""What all paths have in common: the epilogue is compiled for the job."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +13,6 @@ class FusedStep(Step):
 
     def macros(self, job: Job) -> dict[str, Any]:
         assert job.a
-        # int32 is stored from unsigned sums, whose bits are the same.
-        result = job.accumulator if job.out.dtype.kind == "i" else job.out.dtype
         activation = (job.activation or "none").upper()
-        compiled_in = {"ELEMENT": job.a.dtype, "RESULT": result, "ACTIVATION": activation}
+        compiled_in = {"ELEMENT": job.a.dtype, "RESULT": job.out.dtype, "ACTIVATION": activation}
         return super().macros(job) | compiled_in

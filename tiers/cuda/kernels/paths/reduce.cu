@@ -2,7 +2,7 @@
 // the batch of a, with rows padded to whole vectors. No atomics, so every run gives the same bits.
 //
 // A block is blockDim.x vectors of the result wide, and blockDim.y threads share the parts of each.
-#include "fused.cuh"
+#include "epilogue.cuh"
 
 constexpr int N = 16 / sizeof(Sum);
 
@@ -27,8 +27,10 @@ gemm(const __grid_constant__ Job job, int parts) {
     if (threadIdx.y || row >= job.m) return;
     for (int y = 1; y < blockDim.y; ++y) add(shares[y * blockDim.x + threadIdx.x]);
 
-    if (finishes_vectors<N>(job)) return finish_vector<N>(job, row, col, sums.at, job.alpha);
+    if (finishes_vectors<RESULT, N>(job))
+        return finish_as<RESULT, N>(job, row, col, sums.at, job.alpha, ACTIVATION);
 #pragma unroll
     for (int e = 0; e < N; ++e)
-        if (col + e < job.n) finish_vector<1>(job, row, col + e, &sums.at[e], job.alpha);
+        if (col + e < job.n)
+            finish_as<RESULT, 1>(job, row, col + e, &sums.at[e], job.alpha, ACTIVATION);
 }

@@ -5,7 +5,7 @@
 // The rows or the columns of each operand must be contiguous and aligned. `Ring`, in
 // tiers/cuda/paths/ring.py, sees to that, and explains the macros.
 #pragma once
-#include "fused.cuh"
+#include "epilogue.cuh"
 
 using Element = ELEMENT;
 constexpr int WARPS_ACROSS = TILE_N / WARP_N, WARPS = TILE_M / WARP_M * WARPS_ACROSS;
@@ -147,3 +147,46 @@ __device__ __forceinline__ void sum_over_k(Stage* ring, const Job& job, Corner c
     while (to_copy > -(STAGES - 1) * TILE_K) advance(false);
     __syncthreads();  // The ring's memory is free for the epilogue.
 }
+
+// A slab is HEIGHT x WIDTH of a warp's sums, in shared memory. From there the lanes store whole
+// rows, whichever sums they computed, and in a loop, so the epilogue's code is there only once.
+template <int HEIGHT, int WIDTH>
+struct alignas(16) Slab {
+    Sum at[HEIGHT][WIDTH + 8];
+
+    // Finish COUNT slabs, one below another. `put(i)` writes this lane's part of the i-th, and
+    // `alpha` is whatever factor it leaves out.
+    template <int COUNT, typename Put>
+    __device__ __forceinline__ void finish(const Job& job, Index top, Index left, Sum alpha,
+                                           Put put) {
+        constexpr int N = 16 / sizeof(RESULT);
+#pragma unroll 1
+        for (int nth = 0; nth < COUNT; ++nth, top += HEIGHT) {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i)
+                if (i == nth) put(i);  // Registers need a constant index.
+            __syncwarp();              // The slab is full.
+            if (finishes_vectors<RESULT, N>(job)) finish_by<N>(job, top, left, alpha);
+            else finish_by<1>(job, top, left, alpha);
+            __syncwarp();  // Every lane has finished reading it.
+        }
+    }
+
+    template <int N>
+    __device__ __forceinline__ void finish_by(const Job& job, Index top, Index left, Sum alpha) {
+        constexpr int ACROSS = WIDTH / N < 32 ? WIDTH / N : 32;  // Lanes in a row.
+        const int lane = threadIdx.x % 32, rows = min(Index(HEIGHT), job.m - top);
+#pragma unroll 1
+        for (int x = lane % ACROSS * N; x < WIDTH && left + x < job.n; x += ACROSS * N)
+#pragma unroll 2
+            for (int y = lane / ACROSS; y < rows; y += 32 / ACROSS) {
+                constexpr int PIECE = N < 4 ? N : 4;
+                Vector<Sum, PIECE> sums[N / PIECE];
+#pragma unroll
+                for (int i = 0; i < N / PIECE; ++i)
+                    sums[i] = ptx::load<PIECE>(&at[y][x + i * PIECE]);
+                finish_as<RESULT, N>(job, top + y, left + x, reinterpret_cast<Sum*>(sums), alpha,
+                                     ACTIVATION);
+            }
+    }
+};

@@ -3,7 +3,7 @@
 //
 // k must run through memory in a. Both operands are aligned to 16 bytes, and unless k runs through
 // memory in b too, n is a whole number of vectors.
-#include "fused.cuh"
+#include "epilogue.cuh"
 
 using Element = ELEMENT;
 constexpr int N = 16 / sizeof(Element);
@@ -78,6 +78,6 @@ gemm(const __grid_constant__ Job job, int last_k) {
 #pragma unroll
         for (int w = 0; w < WARPS; ++w) sum += warp_sums[w][e / TILE_N][e % TILE_N];
         const Index row = e / TILE_N, col = left + e % TILE_N;
-        if (col < job.n) finish_vector<1>(job, row, col, &sum, job.alpha);
+        if (col < job.n) finish_as<RESULT, 1>(job, row, col, &sum, job.alpha, ACTIVATION);
     }
 }

@@ -1,7 +1,7 @@
 // A batch of tiny matrices. A block for each would be nearly empty, so here a tile belongs to one
 // thread, and threads are numbered straight through the batch. They share operands through the L1
 // cache. With TILE_N = 1 it takes any strides. Otherwise all rows must be made of aligned vectors.
-#include "fused.cuh"
+#include "epilogue.cuh"
 
 using Element = ELEMENT;
 constexpr int N = TILE_N;
@@ -34,5 +34,5 @@ gemm(Job job, int count) {
     }
 #pragma unroll
     for (int i = 0; i < TILE_M; ++i)
-        if (top + i < m) finish_vector<N>(job, top + i, left, sums[i], job.alpha);
+        if (top + i < m) finish_as<RESULT, N>(job, top + i, left, sums[i], job.alpha, ACTIVATION);
 }
