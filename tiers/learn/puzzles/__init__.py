@@ -6,6 +6,7 @@ starting code and the hints are in the notebook, and no solution is in this pack
 """
 
 from tiers.learn.puzzles import mistakes, pictures
+from tiers.learn.puzzles.budgets import MEASURES
 from tiers.learn.puzzles.catalogue import PUZZLES
 from tiers.learn.puzzles.timing import speed_on_gpu
 from tiers.learn.puzzles.trial import Trial, rehearse
@@ -36,11 +37,11 @@ def check(name: str, code: str) -> None:
 
     pictures.draw(trial)
     print(f"The results are right. For {trial.case}:")
-    used = {measure: measure.count(trial) for measure in puzzle.budgets}
-    for measure, limit in puzzle.budgets.items():
-        print(f"  {measure.name:<32}{used[measure]:>9,}   budget {limit:,}")
+    spent = [(MEASURES[x], MEASURES[x].count(trial), most) for x, most in puzzle.budgets.items()]
+    for measure, used, most in spent:
+        print(f"  {measure.name:<32}{used:>9,}   budget {most:,}")
     if speed := speed_on_gpu(puzzle, code):
         print(speed)
-    for measure, limit in puzzle.budgets.items():
-        if used[measure] > limit:
+    for measure, used, most in spent:
+        if used > most:
             raise AssertionError(f"Too many {measure.name}.\n{measure.explain(trial)}")

@@ -77,10 +77,14 @@ def _explain_shared_loads(trial: Trial) -> str:
     )
 
 
+def _barriers(trial: Trial) -> int:
+    return trial.traffic.barriers // math.prod(trial.puzzle.grid(trial.case))
+
+
 def _explain_barriers(trial: Trial) -> str:
     steps = trial.case.k // trial.puzzle.depth
     return (
-        f"A block passes {BARRIERS.count(trial)} barriers in {steps} steps along k. "
+        f"A block passes {_barriers(trial)} barriers in {steps} steps along k. "
         "For each barrier, ask which store and which load of the same word it keeps apart."
     )
 
@@ -96,29 +100,25 @@ def _waits(trial: Trial) -> int:
     return len(waited)
 
 
-STORES_OF_A_THREAD = Measure(
-    "stores by one thread",
-    _stores_of_the_busiest_thread,
-    lambda _: "The grid has a thread for each element of c, so no thread needs a loop.",
-)
-LOADS = Measure("loads from global memory", lambda trial: trial.traffic.loads, _explain_loads)
-SECTORS = Measure("sectors loaded", lambda trial: trial.traffic.load_sectors, _explain_sectors)
-SHARED_LOADS = Measure(
-    "loads from shared memory", lambda trial: trial.traffic.shared_loads, _explain_shared_loads
-)
-CONFLICTS = Measure(
-    "bank conflicts", lambda trial: trial.traffic.bank_conflicts, _explain_conflicts
-)
-BARRIERS = Measure(
-    "barriers in one block",
-    lambda trial: trial.traffic.barriers // math.prod(trial.puzzle.grid(trial.case)),
-    _explain_barriers,
-)
-WAITS = Measure(
-    "waits for global memory",
-    _waits,
-    lambda _: (
-        "A thread waits for a load when it first uses the value. Yours stores the value in a tile "
-        "straight after loading it, so no multiplying happens while the load is under way."
+MEASURES = {
+    "stores": Measure(
+        "stores by one thread",
+        _stores_of_the_busiest_thread,
+        lambda _: "The grid has a thread for each element of c, so no thread needs a loop.",
     ),
-)
+    "loads": Measure("loads from global memory", lambda x: x.traffic.loads, _explain_loads),
+    "sectors": Measure("sectors loaded", lambda x: x.traffic.load_sectors, _explain_sectors),
+    "shared loads": Measure(
+        "loads from shared memory", lambda x: x.traffic.shared_loads, _explain_shared_loads
+    ),
+    "conflicts": Measure("bank conflicts", lambda x: x.traffic.bank_conflicts, _explain_conflicts),
+    "barriers": Measure("barriers in one block", _barriers, _explain_barriers),
+    "waits": Measure(
+        "waits for global memory",
+        _waits,
+        lambda _: (
+            "A thread waits for a load when it first uses the value. Yours stores the value in a "
+            "tile straight after loading it, so no multiplying happens while the load is under way."
+        ),
+    ),
+}

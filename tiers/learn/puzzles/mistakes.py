@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiers.learn.puzzles.budgets import WAITS
 from tiers.learn.puzzles.trial import NAMES, UNWRITTEN, Trial, select
 
 RACE = re.compile(r"(reads|writes) byte \d+ of (\w+), which thread .* (reads|writes) with")
@@ -58,7 +57,7 @@ def _past_the_end(trial: Trial) -> str | None:
 
 def _why_too_far(trial: Trial, name: str, by_one: bool) -> str:
     puzzle, (m, n, k, _) = trial.puzzle, trial.case
-    if WAITS in puzzle.budgets and name != "c":
+    if "waits" in puzzle.budgets and name != "c":
         return "Does the last step load tiles for a next step, which does not exist?"
     if by_one:
         return "Is a comparison off by one?"

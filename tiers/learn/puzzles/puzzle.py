@@ -1,16 +1,11 @@
 """What a puzzle consists of."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    from tiers.learn.puzzles.budgets import Measure
 
 
 class Case(NamedTuple):
@@ -35,8 +30,8 @@ class Puzzle:
     tile: tuple[int, int]
     #: Each adds one difficulty to those before it, so the first that fails points to the cause.
     cases: tuple[Case, ...]
-    #: The most that the kernel may use in the last case.
-    budgets: Mapping[Measure, int]
+    #: The most that the kernel may use in the last case, by the keys of `budgets.MEASURES`.
+    budgets: Mapping[str, int]
     #: The names of the panels in `pictures.PANELS` that show what the puzzle is about.
     panels: tuple[str, ...]
     #: How much of k a tile in shared memory holds, or 0 if the puzzle needs no shared memory.

@@ -1,10 +1,10 @@
 """A puzzle's kernel on a real GPU, if there is one."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from tiers.bench.device import QueuedCall
 from tiers.gpu import device
 from tiers.learn.gpu import gpu_kernel, has_gpu_for
 from tiers.learn.puzzles.puzzle import Puzzle
@@ -25,16 +25,6 @@ def speed_on_gpu(puzzle: Puzzle, code: str) -> str | None:
     run()  # The first launch compiles.
     if not np.array_equal(cupy.asnumpy(c), np.matmul(*puzzle.factors(a, b))):
         raise AssertionError(f"On the GPU the result is wrong for {case}. Is a size hard-coded?")
-    seconds = min(_seconds(cupy, run) for _ in range(REPEATS))
+    seconds = min(QueuedCall(run).time(1) for _ in range(REPEATS))
     gflops = 2 * case.m * case.n * case.k / seconds / 1e9
     return f"On the {device.name()}, {case}: {1e3 * seconds:.3g} ms, {gflops:,.0f} GFLOP/s."
-
-
-def _seconds(cupy: Any, run: partial[None]) -> float:
-    """A launch returns before its kernel has run, so the GPU's own clock must time it."""
-    start, end = cupy.cuda.Event(), cupy.cuda.Event()
-    start.record()
-    run()
-    end.record()
-    end.synchronize()
-    return float(cupy.cuda.get_elapsed_time(start, end)) / 1e3
