@@ -4,7 +4,6 @@ import pytest
 
 from gpu import double as cupy_double
 from tiers.cudasim import compiler
-from tiers.gpu import device
 
 # These need the gpu-test extra, so they run only when the command line names their folder.
 collect_ignore = ["toolchain"]
@@ -23,9 +22,11 @@ def double():
         yield module
 
 
-@pytest.fixture(params=["double"] if device.missing() else ["double", "hardware"])
+@pytest.fixture(params=cupy_double.gpus("80"))
 def cupy(request):
-    """The double, and then the real CuPy if there is a GPU."""
-    if request.param == "double":
-        return request.getfixturevalue("double")
-    return importlib.import_module("cupy")
+    """The double with each compute capability, and then the real CuPy if there is a GPU."""
+    if request.param == "hardware":
+        yield importlib.import_module("cupy")
+    else:
+        with cupy_double.installed([request.param]) as module:
+            yield module

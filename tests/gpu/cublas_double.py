@@ -54,8 +54,9 @@ class Call(NamedTuple):
 
 
 class Library:
-    def __init__(self, buffers, current_handle, stream):
+    def __init__(self, buffers, current_handle, stream, device):
         self.buffers, self.current_handle, self.stream = buffers, current_handle, stream
+        self.device = device
         self.math_modes, self.pointer_modes, self.calls = {}, {}, []
 
     def getMathMode(self, handle):
@@ -125,6 +126,8 @@ class Library:
     def _matrices(self, address, code, shape, leading, stride, count):
         """View a batch of column-major matrices, which must lie in one allocation on this GPU."""
         dtype, size = DTYPES[code], DTYPES[code].itemsize
+        has_dtype = dtype.name != "bfloat16" or int(self.device().compute_capability) >= 80
+        require(has_dtype, "ARCH_MISMATCH: bfloat16 needs compute capability 8.0")
         require(leading >= max(1, shape[0]), "INVALID_VALUE: a leading dimension is too small")
         require(address % size == 0 and stride >= 0, "INVALID_VALUE: a bad address or stride")
         for buffer in self.buffers():

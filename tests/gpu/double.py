@@ -12,11 +12,13 @@ import threading
 import time
 import weakref
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from gpu import cublas_double, driver_double, lt_double
 from tiers import cublas
@@ -27,13 +29,34 @@ from tiers.gpu import cache, nvrtc, runner, tensor_map
 from tiers.gpu import device as gpu_device
 
 ALIGNMENT = 512  # That of CuPy's memory pool.
+#: The most shared memory of a block, in KB, for each compute capability from the V100's up.
+SHARED_KB = {"70": 96, "75": 64, "80": 163, "86": 99, "89": 99, "90": 227, "100": 227, "120": 99}
+
+
+def gpus(*quick, slow=tuple(SHARED_KB)):
+    """Return the values of the `cupy` fixture. Those that are not `quick` are marked as slow."""
+    doubles = [
+        pytest.param(x, id=f"sm{x}", marks=[pytest.mark.slow] * (x not in quick))
+        for x in dict.fromkeys((*quick, *slow))
+    ]
+    return doubles if gpu_device.missing() else [*doubles, "hardware"]
+
+
+def on(*quick, **options):
+    """Choose the GPUs of a test that has the `cupy` fixture."""
+    return pytest.mark.parametrize("cupy", gpus(*quick, **options), indirect=True)
+
+
+def is_old(cupy):
+    """Tell whether the GPU is like a T4 or a V100, with no paths and no bfloat16 in cuBLAS."""
+    return int(cupy.cuda.Device().compute_capability) < 80
 
 
 class Stream:
-    """Work runs at once, except in a capture: that keeps the launches, for its graph to run."""
+    """Work runs at once, except in a capture: that keeps the work, for its graph to run."""
 
     def __init__(self, null=False, non_blocking=False):
-        self.ptr, self._captured = 0 if null else id(self), None
+        self.ptr, self._captured, self._owned = 0 if null else id(self), None, []
 
     def __enter__(self):
         state.thread.streams.append(self)
@@ -49,8 +72,11 @@ class Stream:
         self._captured = []
 
     def end_capture(self):
-        launches, self._captured = self._captured, None
-        return SimpleNamespace(launch=lambda: [run_kernel(*x) for x in launches])
+        steps, owned, self._captured, self._owned = self._captured, self._owned, None, []
+        return SimpleNamespace(launch=lambda: [step() for step in steps], memory=owned)
+
+    def _queue(self, step):
+        return self._captured.append(step) if self.is_capturing() else step()
 
 
 def get_current_stream(device_id=-1):
@@ -59,7 +85,7 @@ def get_current_stream(device_id=-1):
 
 class PerThread(threading.local):
     def __init__(self):
-        self.devices, self.streams = [0], [Stream(null=True)]
+        self.devices, self.streams, self.allocators = [0], [Stream(null=True)], [from_pool]
 
 
 class State:
@@ -70,6 +96,7 @@ class State:
         self.memory, self.lock = weakref.WeakSet(), threading.Lock()
         self.launches = []  # (GPU, source, grid)
         self.compiled = []
+        self.from_pool = 0  # How many allocations CuPy's pool has made.
 
     @property
     def current(self):
@@ -94,7 +121,7 @@ class Device:
 
     @property
     def attributes(self):
-        shared = {"70": 96, "75": 64, "80": 163, "86": 99, "90": 227}[self.compute_capability]
+        shared = SHARED_KB[self.compute_capability]
         return {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": shared << 10}
 
     def __enter__(self):
@@ -132,7 +159,7 @@ class ndarray:
     def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
         assert np.dtype(dtype).isnative and order == "C"
         if memptr is None:
-            memptr = MemoryPointer(Memory(int(np.prod(shape)) * np.dtype(dtype).itemsize), 0)
+            memptr = alloc(int(np.prod(shape)) * np.dtype(dtype).itemsize)
         self.data = memptr
         if np.prod(shape):
             self._host = np.ndarray(
@@ -166,7 +193,14 @@ class ndarray:
 
     def __setitem__(self, index, value):
         self._use(), value._use()
-        self._host[index] = value._host
+        # The step holds addresses only, and so does not keep the memory alive.
+        ends = [(weakref.ref(x.data.mem), x._host) for x in (self, value)]
+
+        def step():
+            assert all(memory() for memory, _ in ends), "a copy uses memory that has been freed"
+            ends[0][1][index] = ends[1][1]
+
+        get_current_stream()._queue(step)
 
     def _use(self):
         """CuPy's own kernels need the array's GPU to be current, and its elements aligned."""
@@ -190,8 +224,9 @@ class ndarray:
         return self._like(self._host.reshape(*shape))
 
     def copy(self):
-        self._use()
-        return asarray(self._host)
+        copy = ndarray(self.shape, self.dtype)
+        copy[...] = self
+        return copy
 
     def get(self):
         return self._host.copy()
@@ -201,8 +236,30 @@ def empty(shape, dtype=float):
     return ndarray(shape, dtype)
 
 
-def alloc(size):
+def from_pool(size):
+    state.from_pool += 1
     return MemoryPointer(Memory(size), 0)
+
+
+def malloc_async(size):
+    """In a capture the graph owns the memory, whatever becomes of the pointer."""
+    memory = Memory(size)
+    if get_current_stream().is_capturing():
+        get_current_stream()._owned.append(memory)
+    return MemoryPointer(memory, 0)
+
+
+def alloc(size):
+    return state.thread.allocators[-1](size)
+
+
+@contextmanager
+def using_allocator(allocator=None):
+    state.thread.allocators.append(allocator)
+    try:
+        yield
+    finally:
+        state.thread.allocators.pop()
 
 
 def matmul(x1, x2):
@@ -243,7 +300,8 @@ def run_kernel(code, name, grid, block, args, shared_mem):
     if any(isinstance(arg, np.ndarray) and arg.size != 1 for arg in args):
         raise TypeError("a NumPy array is passed by value, and must have one element")
     if get_current_stream().is_capturing():
-        return get_current_stream()._captured.append((code, name, grid, block, args, shared_mem))
+        again = partial(run_kernel, code, name, grid, block, args, shared_mem)
+        return get_current_stream()._queue(again)
     state.launches.append((Device().id, code, grid))
     args = [arg._host if isinstance(arg, ndarray) else arg for arg in args]
     memory = [Buffer.of("an allocation", x) for x in state.buffers()]
@@ -268,7 +326,7 @@ class Nvrtc:
         return (12, 9)
 
     def getSupportedArchs(self):
-        return (70, 75, 80, 86, 89, 90)
+        return tuple(map(int, SHARED_KB))
 
     def createProgram(self, src, name, headers, include_names):
         return {"code": src}
@@ -336,6 +394,8 @@ def build():
         Event=Event,
         Stream=Stream,
         alloc=alloc,
+        malloc_async=malloc_async,
+        using_allocator=using_allocator,
         get_current_stream=get_current_stream,
         get_device_id=lambda: Device().id,
         Module=Module,
@@ -347,11 +407,12 @@ def build():
         is_available=lambda: bool(state.capabilities),
         get_cublas_handle=lambda: 1000 + Device().id,
         cublas=cublas_double.Library(
-            lambda: state.buffers(), lambda: 1000 + Device().id, get_current_stream
+            lambda: state.buffers(), lambda: 1000 + Device().id, get_current_stream, Device
         ),
         runtime=SimpleNamespace(
             getDeviceProperties=lambda device: {"name": b"Test double"},
             runtimeGetVersion=lambda: 12090,
+            driverGetVersion=lambda: 12040,
         ),
     )
     cupy.cuda.driver.check_status = driver_double.check_status

@@ -43,7 +43,7 @@ class Library:
         REDUCTION_SCHEME_MASK=3,
         **{f"MIN_ALIGNMENT_{x}_BYTES": 5 + i for i, x in enumerate("ABCD")},
     )
-    Epilogue = _enum("Epilogue", DEFAULT=1, RELU=2, BIAS=4, RELU_BIAS=6, GELU=32, GELU_BIAS=36)
+    Epilogue = _enum("Epilogue", DEFAULT=1, BIAS=4)
     ReductionScheme = _enum("ReductionScheme", COMPUTE_TYPE=2, MASK=7)
     # The bytes of each attribute.
     DESC_SIZES = {3: 4, 4: 4, 7: 4, 8: 8}  # noqa: RUF012
@@ -123,10 +123,6 @@ class Library:
         epilogue, code = options[7], self.descriptors[ddesc][0]
         if epilogue & 4:
             sums += self._matrices(options[8], code, (len(out), 1), len(out), 0, 1)[0].astype("f")
-        if epilogue & 2:
-            sums = np.maximum(sums, 0)
-        if epilogue & 32:
-            sums = sums / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (sums + 0.044715 * sums**3)))
         out[...] = sums.astype(DTYPES[code])
         self.calls.append(SimpleNamespace(epilogue=self.Epilogue(epilogue).name, stream=stream))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from shared.support import assert_same, ones, product, whole
 
+from gpu import double as cupy_double
 from gpu import recorder
 from tiers import UnsupportedError, explain, gemm
 from tiers.gpu import cache, staging
@@ -57,7 +58,10 @@ def test_one_plan_serves_other_arrays_and_other_scalars(double, plans, tier, rng
     assert len(plans) == 2
 
 
-@every
+@pytest.mark.parametrize(
+    "tier",
+    ["auto", *(pytest.param(x, marks=pytest.mark.slow) for x in ("cublas", "cuda:coalesced"))],
+)
 def test_calls_that_differ_in_one_thing_do_not_share_a_plan(double, plans, tier, rng):
     host = whole(rng, (2, 9, 12), "complex64")
     memory = double.asarray(host)
@@ -153,6 +157,7 @@ def test_threads_on_their_own_streams_share_a_plan(cupy, tier):
 # CUDA graphs.
 
 
+@cupy_double.on("75", "80")
 @pytest.mark.parametrize(("k", "options"), [(8, {}), (8, {"compute": "tf32"}), (1100, {})])
 def test_auto_works_inside_a_graph_capture(cupy, k, options, rng):
     a, b = whole(rng, (2, k), "float32"), whole(rng, (2, k), "float32")
@@ -164,14 +169,36 @@ def test_auto_works_inside_a_graph_capture(cupy, k, options, rng):
             plan, result = explain(x, y.T, **options), gemm(x, y.T, **options)
         finally:
             graph = stream.end_capture()
-        # A long k needs a temporary, which must outlive the call.
-        assert plan.tier.startswith("cuda:") and bool(plan.workspace_bytes) == (k > 1000)
+        # A long k is split, which takes a temporary that must outlive the call.
+        assert plan.tier.startswith("cuda:")
+        assert bool(plan.workspace_bytes) == (k > 1000 and not cupy_double.is_old(cupy))
         others = [cupy.asarray(np.full(plan.workspace_bytes, 7, np.uint8)) for _ in range(4)]
         x[...] = cupy.asarray(a)
         graph.launch()
         assert_same(result.get(), product(a, b.T))
         assert all((other.get() == 7).all() for other in others)
         assert explain(x, y.T, **options).tier == "cublas"
+
+
+@pytest.mark.parametrize("need", ["a split", "an overlap", "an unaligned array"])
+def test_a_graph_owns_its_temporaries_and_takes_none_from_the_pool(double, need):
+    """torch's graphs too: the pool knows of neither, and would hand their memory out again."""
+    k = 1104 if need == "a split" else 2
+    memory = double.asarray(np.zeros(8 * k + 1, np.uint8))
+    x = double.ndarray((2, k), "float32", memory.data + (need == "an unaligned array"))
+    out = x if need == "an overlap" else double.empty((2, 2), "float32")
+    live, from_pool = len(double.state.memory), double.state.from_pool
+    with double.cuda.Stream() as stream:
+        stream.begin_capture()
+        gemm(x, x.T, out=out)
+        graph = stream.end_capture()
+    assert double.state.from_pool == from_pool and len(double.state.memory) > live
+    for value in (1, 2):
+        x._host[...] = value
+        graph.launch()
+        assert (out.get() == k * value**2).all()
+    del graph
+    assert len(double.state.memory) == live
 
 
 def test_cublas_by_name_says_why_it_cannot_be_captured(double):

@@ -5,6 +5,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from shared.support import DTYPES, assert_same, ones, whole
 
 import tiers
 from tiers import gemm, layouts
-from tiers.core.arrays import to_array
+from tiers.core.arrays import dlpack, to_array
 from tiers.core.rules import as_dtype
+from tiers.gpu.job import pointer
 
 POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 capsule_pointer = POINTER(("PyCapsule_GetPointer", ctypes.pythonapi))
@@ -44,13 +46,28 @@ class New(Old):
         return self.array.__dlpack__(**options)
 
 
+class Copies(Old):
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options | {"copy": True})
+
+
+class OldWithInterface(Old):
+    """Its second protocol can tell whether it is writable."""
+
+    def __init__(self, array, read_only=False):
+        super().__init__(array)
+        self.__array_interface__ = array.__array_interface__ | {
+            "data": (array.ctypes.data, read_only)
+        }
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_role_in_every_dtype(dtype, rng):
     a, b, c = whole(rng, (2, 5, 6), dtype)[:, ::-1, ::2], *whole(rng, (2, 5, 3), dtype)
     b, c, out = b.T, c[:, :1], np.zeros((2, 5, 10), as_dtype(dtype))[..., ::2]
     expected = gemm(a, b, c, bias=b[0])
     assert_same(gemm(Old(a), Old(b), Old(c), bias=Old(b[0])), expected)
-    target = Old(out)
+    target = OldWithInterface(out)
     assert gemm(a, b, c, bias=b[0], out=target) is target
     assert_same(out, expected)
     assert np.shares_memory(to_array(Old(a), "a"), a)
@@ -99,6 +116,60 @@ def test_what_cannot_be_shared_is_refused_with_the_cause():
         gemm(ones(2), Old(ones(2), device=8))
     with pytest.raises((ValueError, TypeError), match=r"read-?only"):
         gemm(ones(2, 2), ones(2), out=New(np.broadcast_to(ones(2), 2)))
+
+
+def read_only(x):
+    view = x.view()
+    view.flags.writeable = False
+    return New(view)
+
+
+WRITERS = {
+    "gemm": lambda x, out: gemm(x, x, out=out),
+    "matmul": lambda x, out: tiers.matmul(x, x, out),
+    "einsum": lambda x, out: tiers.einsum("ij,jk", x, x, out=out),
+    "dot": lambda x, out: tiers.dot(x, x, out),
+    "cblas_gemm": lambda x, out: tiers.cblas_gemm(
+        "N", "N", 1, 1, 1, 1, x[0], 1, x[0], 1, 0, out, 1
+    ),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    ("wrap", "cause"),
+    [
+        (Old, "older than version 1"),  # As jax's arrays are.
+        (lambda x: OldWithInterface(x, read_only=True), "it is read-only"),
+        (read_only, "it is read-only"),
+        (Copies, "exports a copy"),
+    ],
+)
+def test_what_may_not_be_written_is_refused_with_the_cause(writer, wrap, cause):
+    out = np.zeros((2, 2), "float32")
+    with pytest.raises(TypeError, match=cause):
+        WRITERS[writer](ones(2, 2), wrap(out))
+    assert not out.any()
+    assert not to_array(wrap(out), "a").flags.writeable
+
+
+def test_a_result_does_not_go_into_a_view_of_a_copy():
+    class Computes:
+        def __array__(self, dtype=None, copy=None):
+            return np.zeros(4, "float32").reshape(2, 2)
+
+    with pytest.raises(TypeError, match="updated in place"):
+        WRITERS["cblas_gemm"](ones(2, 2), Computes())
+
+
+def test_a_torch_whose_dlpack_has_no_version_may_still_be_out(monkeypatch):
+    class Tensor(Old):
+        pass
+
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor))
+    out = np.zeros((2, 2), "float32")
+    gemm(ones(2, 2), ones(2, 2), out=Tensor(out))
+    assert_same(out, 2 * ones(2, 2))
 
 
 def test_an_operand_that_cannot_be_shared_may_be_converted_but_out_may_not():
@@ -154,7 +225,7 @@ class OnGpu:
             "shape": array.shape,
             "strides": array.strides,
             "typestr": array.dtype.str,
-            "data": (array.data.ptr, read_only),
+            "data": (pointer(array), read_only),
         }
 
 
@@ -173,7 +244,17 @@ def cupy():
             view = cupy.ndarray(found["shape"], found["typestr"], pointer, found["strides"])
             return view if view.device == cupy.cuda.Device() else copy_in(view.get())
 
-        cupy.asarray, cupy.from_dlpack = asarray, lambda x: x.array
+        def from_dlpack(x):
+            """Like CuPy's, it ignores the capsule's flags."""
+            assert x.__dlpack_device__() == (2, 0)
+            try:
+                capsule = x.__dlpack__(stream=None, max_version=(1, 0), copy=None)
+            except TypeError:
+                capsule = x.__dlpack__(stream=None)
+            host = dlpack.host_view(SimpleNamespace(__dlpack__=lambda **_: capsule), False)
+            return cupy.ndarray(host.shape, host.dtype, asarray(OnGpu(host)).data, host.strides)
+
+        cupy.asarray, cupy.from_dlpack = asarray, from_dlpack
         yield cupy
 
 
@@ -181,8 +262,7 @@ def cupy():
 def test_arrays_on_a_gpu_give_a_cupy_array(cupy, dtype, rng):
     a = whole(rng, (8, 8), dtype)
     x, out = cupy.asarray(a), cupy.asarray(np.zeros_like(a))
-    offered = Old(ones(1), device=2)
-    offered.array = x
+    offered = Old(x._host, device=2)
     result = gemm(OnGpu(x.T), offered)
     assert isinstance(result, cupy.ndarray)
     assert_same(result.get(), gemm(a.T, a))
@@ -197,6 +277,23 @@ def test_an_out_on_a_gpu_is_never_copied(cupy):
         gemm(x, x, out=OnGpu(x, read_only=True))
     with cupy.cuda.Device(1), pytest.raises(TypeError, match="current GPU"):
         gemm(x, x, out=OnGpu(x))
+
+
+@pytest.mark.parametrize("writer", ["gemm", "matmul", "cblas_gemm"])
+def test_what_may_not_be_written_on_a_gpu_is_refused_with_the_cause(cupy, writer):
+    x, out = cupy.asarray(ones(2, 2)), cupy.zeros((2, 2), "float32")
+    for wrapped, cause in [
+        (Old(out._host), "older than version 1"),
+        (read_only(out._host), "it is read-only"),
+        (Copies(out._host), "exports a copy"),
+        (OnGpu(out, read_only=True), "it is read-only"),
+    ]:
+        wrapped.device = 2
+        with pytest.raises(TypeError, match=cause):
+            WRITERS[writer](x, wrapped)
+    assert not out.get().any()
+    gemm(x, x, out=New(out._host, device=2))
+    assert_same(out.get(), 2 * ones(2, 2))
 
 
 def test_importing_tiers_loads_no_other_array_library():

@@ -1,7 +1,5 @@
 """Timing on a GPU. A launch returns before its kernel has run, so the GPU must hold the clock."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from importlib import import_module

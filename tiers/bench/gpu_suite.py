@@ -1,7 +1,5 @@
 """The GPU suite: whole calls on arrays that are on the GPU already, beside torch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module

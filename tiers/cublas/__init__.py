@@ -4,28 +4,22 @@ It is column-major like any BLAS, so read `tiers.core.column_major` first. Then 
 `route.py` for what is copied, and `vendor.py`, the call itself. `lt.py` is the call to cuBLASLt.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tiers.core import protocol
 from tiers.core.column_major import MAX_SIZE
 from tiers.core.plan import Plan
+from tiers.core.problem import Problem
 from tiers.cublas import lt, vendor
 from tiers.cublas.route import Route, route, sides
-from tiers.cublas.vendor import bare as bare
 from tiers.gpu import device, runner, staging
 from tiers.gpu.cache import planned
 from tiers.gpu.job import Job, Stack
 from tiers.gpu.kernel import Kernel, Launch, tile_grids
 from tiers.gpu.plan import Command, Gpu, GpuPlan, Workspace
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
 
 __all__ = ["gemm"]
 
@@ -76,7 +70,7 @@ def _plan(problem: Problem, gpu: Gpu, with_lt: bool) -> GpuPlan | str:
         commands, path, notes = list(_finish(job)), "epilogue", ["there is no product"]
     elif with_lt and (fused := _through_lt(job, problem, gpu, workspace)):
         commands, path = [fused], "direct"
-        notes = ["cuBLASLt does the epilogue in the same kernel, which has not run on a GPU yet"]
+        notes = ["cuBLASLt adds the bias in the same kernel, which has not run on a GPU yet"]
     else:
         way = route(job, problem)
         commands, path = list(_commands(job, way, workspace)), "copy" if way.copied else "direct"
@@ -91,12 +85,12 @@ def _plan(problem: Problem, gpu: Gpu, with_lt: bool) -> GpuPlan | str:
 
 
 def _through_lt(job: Job, problem: Problem, gpu: Gpu, workspace: Workspace) -> Command | None:
-    """Fuse a bias or an activation, if that leaves one product whose matrices need no copy."""
+    """Fuse a bias that is the whole epilogue, if there is one product and it needs no copy."""
     first, *others = islice(job.with_one_batch_axis(), 2)
     job = first.batch_as_rows()
-    if others or not (job.bias or job.activation) or job.out.shape[1] > MAX_SIZE:
+    if others or not job.bias or job.c or job.activation or job.out.shape[1] > MAX_SIZE:
         return None
-    way = route(job._replace(bias=None, activation=None), problem)
+    way = route(job._replace(bias=None), problem)
     return None if way.copied else lt.fuse(job.T if way.swap else job, way.mode, gpu, workspace)
 
 

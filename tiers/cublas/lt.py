@@ -1,7 +1,7 @@
-"""cuBLASLt, through nvmath-python: a product, a bias and an activation in one kernel.
+"""cuBLASLt, through nvmath-python: a product and a bias in one kernel.
 
-This has not run on a GPU. The activation is then NVIDIA's, and its manual does not say what that
-makes of NaN or infinity. So `tier="cublas"` takes this way, and `auto` does not.
+This has not run on a GPU, so `tier="cublas"` takes this way, and `auto` does not. Activations are
+left to our own kernel: NVIDIA's GELU is NaN at minus infinity, and its ReLU may not keep NaN.
 """
 
 from __future__ import annotations
@@ -13,21 +13,17 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tiers.core.column_major import layout
-from tiers.cublas.vendor import DATA_TYPES, OPERATIONS, Scalar, arithmetic
+from tiers.core.problem import Problem
+from tiers.cublas.vendor import DATA_TYPES, Scalar, addressing, arithmetic
 from tiers.gpu import device
 from tiers.gpu.job import ALIGNMENT, Job, Stack
+from tiers.gpu.kernel import Load, Queue
+from tiers.gpu.plan import Gpu, Workspace
 
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Gpu, Load, Queue, Workspace
-
-#: cuBLASLt's names for our activations. Its GELU is the tanh form.
-ACTIVATIONS = {None: "", "relu": "RELU", "gelu_tanh": "GELU"}
 #: What the cuBLAS manual recommends for Hopper. A kernel takes only what it needs of this.
 MAX_WORKSPACE_BYTES = 32 << 20
 
@@ -51,22 +47,16 @@ def is_installed() -> bool:
 
 def _can_fuse(job: Job) -> bool:
     a, b, bias, out = job.a, job.b, job.bias, job.out
-    assert a and b
-    if job.c or out.shape[0] > 1 or any(x.dtype != out.dtype for x in job.stacks.values()):
-        return False
-    # Its bias is a contiguous vector with a value for each row.
-    if bias and (bias.strides[1:] != (bias.itemsize, 0) or bias.address % ALIGNMENT):
-        return False
-    aligned = all((x.address | _leading(x) * x.itemsize) % ALIGNMENT == 0 for x in (a, b, out))
-    if out.dtype.name == "float32":  # NVIDIA states no accuracy for its GELU, so we keep our own.
-        return aligned and job.activation in (None, "relu")
-    return aligned and out.dtype.name in ("float16", "bfloat16") and job.activation in ACTIVATIONS
-
-
-def _leading(x: Stack) -> int:
-    found = layout(x)
-    assert found, "the route has found that cuBLAS can address it"
-    return found.leading
+    assert a and b and bias
+    return (
+        out.shape[0] == 1
+        and out.dtype.name in ("float16", "bfloat16", "float32")
+        and all(x.dtype == out.dtype for x in (a, b, bias))
+        # Its bias is a contiguous vector with a value for each row.
+        and bias.strides[1:] == (bias.itemsize, 0)
+        and all(x.address % ALIGNMENT == 0 for x in (a, b, bias, out))
+        and all(addressing(x)[1] * x.itemsize % ALIGNMENT == 0 for x in (a, b, out))
+    )
 
 
 @cache
@@ -75,7 +65,7 @@ def _handle(gpu: Gpu) -> int:
 
 
 class Matmul:
-    """A command for ``out = activation(alpha * a @ b + bias)``. It owns cuBLASLt's descriptors."""
+    """A command for ``out = alpha * a @ b + bias``. It owns cuBLASLt's descriptors."""
 
     def __init__(self, job: Job, mode: str | None, handle: int) -> None:
         assert job.a and job.b
@@ -87,12 +77,12 @@ class Matmul:
             arithmetic(job.accumulator, mode)[0], DATA_TYPES["float32"]
         )
         self._own(self.description, lt.matmul_desc_destroy)
-        self.layouts = [self._describe(job.a, "TRANSA"), self._describe(job.b, "TRANSB")]
-        self.layouts.append(self._describe(job.out, None))
-        parts = (ACTIVATIONS[job.activation], "BIAS" if job.bias else "")
-        self._set("EPILOGUE", np.uint32(lt.Epilogue["_".join(filter(None, parts))]))
-        if job.bias:  # Until a call gives the real address, the search needs its alignment.
-            self._set("BIAS_POINTER", np.uint64(ALIGNMENT))
+        self.layouts = [self._layout(x) for x in (job.a, job.b, job.out)]
+        self._set("TRANSA", np.int32(addressing(job.a)[0]))
+        self._set("TRANSB", np.int32(addressing(job.b)[0]))
+        self._set("EPILOGUE", np.uint32(lt.Epilogue.BIAS))
+        # Until a call gives the real address, the search needs its alignment.
+        self._set("BIAS_POINTER", np.uint64(ALIGNMENT))
         self.found = lt.MatmulHeuristicResult(1)
         # The address of the bias is part of the description, so threads must take turns with it.
         self.lock = threading.Lock()
@@ -123,7 +113,7 @@ class Matmul:
     def bind(self, load: Load) -> Queue:
         job, (a_layout, b_layout, out_layout), scratch = self.job, self.layouts, self.scratch
         a, b, bias, out = job.a, job.b, job.bias, job.out
-        assert a and b
+        assert a and b and bias
         lt, get_stream = library(), device.cupy().cuda.get_current_stream
         one, zero = Scalar(1, job.accumulator), Scalar(0, job.accumulator)
         pointer, attribute = Scalar(0, np.dtype("uint64")), lt.MatmulDescAttribute.BIAS_POINTER
@@ -133,9 +123,8 @@ class Matmul:
             alpha = Scalar(problem.alpha, job.accumulator) if job.scaled else one
             result = out.at(bases), out_layout
             with self.lock:
-                if bias:
-                    pointer.array[()] = bias.at(bases)
-                    lt.matmul_desc_set_attribute(self.description, attribute, pointer.address, 8)
+                pointer.array[()] = bias.at(bases)
+                lt.matmul_desc_set_attribute(self.description, attribute, pointer.address, 8)
                 lt.matmul(
                     *(self.handle, self.description, alpha.address),
                     *(a.at(bases), a_layout, b.at(bases), b_layout, zero.address, *result, *result),
@@ -145,14 +134,11 @@ class Matmul:
 
         return queue
 
-    def _describe(self, x: Stack, attribute: str | None) -> int:
-        """Make the layout of `x` as stored, and note in the description if it is transposed."""
-        lt, found = library(), layout(x)
-        assert found
-        if attribute:
-            self._set(attribute, np.int32(OPERATIONS[found.trans]))
-        rows, cols = (x if found.trans == "N" else x.T).shape[-2:]
-        made: int = lt.matrix_layout_create(DATA_TYPES[x.dtype.name], rows, cols, found.leading)
+    def _layout(self, x: Stack) -> int:
+        """Describe `x` as it is stored."""
+        lt, (transposed, leading) = library(), addressing(x)
+        rows, cols = (x.T if transposed else x).shape[-2:]
+        made: int = lt.matrix_layout_create(DATA_TYPES[x.dtype.name], rows, cols, leading)
         self._own(made, lt.matrix_layout_destroy)
         return made
 

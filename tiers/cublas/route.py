@@ -1,17 +1,13 @@
 """What cuBLAS can do in the caller's own memory, and what must be copied or finished for it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiers.core.column_major import layout
+from tiers.core.problem import Problem
 from tiers.gpu.job import Job, Stack
 from tiers.gpu.kernel import ceil_div
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
 
 INT8, INT32, FLOAT16, FLOAT32 = map(np.dtype, ("int8", "int32", "float16", "float32"))
 

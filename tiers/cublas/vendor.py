@@ -1,20 +1,16 @@
 """The call to cuBLAS itself, through CuPy's bindings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiers.core.column_major import layout
+from tiers.core.problem import Problem
 from tiers.gpu import device
 from tiers.gpu.job import ROLES, Job, Stack, base
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Load, Queue
+from tiers.gpu.kernel import Load, Queue
 
 # cudaDataType, cublasComputeType_t and cublasOperation_t.
 DATA_TYPES = {
@@ -41,13 +37,6 @@ MAX_BATCH = 65_535
 def library() -> Any:
     """Return CuPy's bindings, or raise ImportError if the cuBLAS library is not installed."""
     return device.cupy().cuda.cublas
-
-
-def commands(job: Job, mode: str | None) -> Iterator[Gemm]:
-    """Cover the batch of `job` with calls to cuBLAS."""
-    for batch in job.with_one_batch_axis():
-        for piece in batch.cut(0, MAX_BATCH):
-            yield Gemm(piece, mode)
 
 
 class Gemm(NamedTuple):
@@ -83,6 +72,13 @@ class Gemm(NamedTuple):
         return queue
 
 
+def commands(job: Job, mode: str | None) -> Iterator[Gemm]:
+    """Cover the batch of `job` with calls to cuBLAS."""
+    for batch in job.with_one_batch_axis():
+        for piece in batch.cut(0, MAX_BATCH):
+            yield Gemm(piece, mode)
+
+
 class Scalar:
     """alpha or beta in host memory, since cuBLAS takes them by address."""
 
@@ -113,14 +109,11 @@ def _call(job: Job, compute: int) -> tuple[Any, Callable[..., tuple[int, ...]]]:
     assert a and b
     count, m, n = out.shape
 
-    operations, facts = [], []
+    facts = []
     for x in (a, b, out):
-        found = layout(x, x.conjugate)
-        assert found, "the route copies what cuBLAS cannot address"
-        operations.append(OPERATIONS[found.trans])
         stride = [x.strides[0] // x.itemsize] if count > 1 else []
-        facts.append([DATA_TYPES[x.dtype.name], found.leading, *stride])
-    first = [*operations[:2], m, n, a.shape[2]]
+        facts.append([DATA_TYPES[x.dtype.name], addressing(x)[1], *stride])
+    first = [addressing(a)[0], addressing(b)[0], m, n, a.shape[2]]
     last = [*([count] if count > 1 else []), compute, DEFAULT_ALGORITHM]
 
     def arguments(bases: Sequence[int], alpha: Scalar, beta: Scalar) -> tuple[int, ...]:
@@ -128,6 +121,13 @@ def _call(job: Job, compute: int) -> tuple[Any, Callable[..., tuple[int, ...]]]:
         return (*first, alpha.address, *operands, beta.address, out.at(bases), *facts[2], *last)
 
     return library().gemmStridedBatchedEx if count > 1 else library().gemmEx, arguments
+
+
+def addressing(x: Stack) -> tuple[int, int]:
+    """Return cuBLAS's operation for `x`, and its leading dimension."""
+    found = layout(x, x.conjugate)
+    assert found, "the route copies what cuBLAS cannot address"
+    return OPERATIONS[found.trans], found.leading
 
 
 def arithmetic(accumulator: np.dtype[Any], mode: str | None) -> tuple[int, np.dtype[Any]]:

@@ -10,20 +10,15 @@ The bare name, `cuda` with no step after it, takes the highest step that suits a
 kernels for thin, long and tiny products, which are in `paths/`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from tiers.core import protocol
+from tiers.core.plan import Plan
+from tiers.core.problem import Problem
 from tiers.cuda import ladder
 from tiers.gpu import device, runner, staging
 from tiers.gpu.cache import planned
-
-if TYPE_CHECKING:
-    from tiers.core.plan import Plan
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Gpu, GpuPlan
+from tiers.gpu.plan import Gpu, GpuPlan
 
 __all__ = ["gemm"]
 

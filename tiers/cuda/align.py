@@ -1,17 +1,13 @@
 """Aligned copies, for kernels that load 16 bytes at a time and have no code for odd strides."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+import numpy as np
 
 from tiers.cuda.step import KERNELS
 from tiers.gpu.job import ALIGNMENT, Job, Stack
 from tiers.gpu.kernel import GRID_LIMIT, Kernel, Launch, ceil_div
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from tiers.gpu.plan import Workspace
+from tiers.gpu.plan import Workspace
 
 THREADS = 256
 

@@ -5,25 +5,21 @@ These kernels have run only on the simulator. docs/performance.md has the protot
 were timed on an H200.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
+from tiers.core.problem import Problem
 from tiers.cuda.align import aligned_copy
 from tiers.cuda.step import Step, Tile
 from tiers.gpu.job import Job, Stack
 from tiers.gpu.kernel import Launch, ceil_div, tile_grids
+from tiers.gpu.plan import Gpu, Workspace
 from tiers.gpu.tensor_map import BOX_WIDTH, MAP_BYTES, Layout, addressable, by_columns
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Gpu, Workspace
 
 # TMA's coordinates are 32-bit integers, and a tile may reach past the edge.
 MAX_SIZE = 2**31 - 1024
@@ -136,7 +132,7 @@ def by_rows(job: Job) -> Job:
 
 
 def is_quick(job: Job) -> bool:
-    """Tell whether the epilogue of quick_epilogue.cuh can do `job`."""
+    """Tell whether `job` is one that boxes.cuh calls QUICK."""
     out, bias = job.out, job.bias
     if job.c or not job.a or out.dtype != job.a.dtype:
         return False

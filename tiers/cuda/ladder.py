@@ -1,16 +1,10 @@
 """The table of steps, and the choice among them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from tiers.core.problem import Problem
 from tiers.cuda import hopper, paths
 from tiers.cuda.step import Step, Tile
+from tiers.gpu.job import Job, Stack
 from tiers.gpu.plan import Gpu, GpuPlan, Workspace
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.job import Job, Stack
 
 LADDER = (
     Step("naive", "a thread for each element", Tile(32, 32, 1), (32, 32)),

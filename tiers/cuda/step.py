@@ -1,19 +1,15 @@
 """`Step`: what a kernel of the ladder declares, and how that becomes macros and launches."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+from tiers.core.problem import Problem
+from tiers.gpu.job import Job
 from tiers.gpu.kernel import Kernel, Launch, tile_grids
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.job import Job
-    from tiers.gpu.plan import Gpu, Workspace
+from tiers.gpu.plan import Gpu, Workspace
 
 KERNELS = Path(__file__).with_name("kernels")
 

@@ -1,10 +1,12 @@
 """CuPy's arrays, as `tiers.core.arrays.devices` asks for them. Only `adopt` imports CuPy."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+from tiers.core.arrays import dlpack
 from tiers.core.rules import as_dtype
 
 
@@ -20,7 +22,7 @@ def adopt(x: Any, writable: bool) -> Any:
         raise BufferError("it is on a GPU. Install gemm-tiers[cuda12] or [cuda13]") from error
     # Either way, CuPy orders its current stream after the producer's.
     if hasattr(x, "__dlpack__"):
-        return cupy.from_dlpack(x)
+        return cupy.from_dlpack(_if_writable(x) if writable else x)
 
     interface = x.__cuda_array_interface__
     address, read_only = interface["data"]
@@ -42,10 +44,34 @@ def adopt(x: Any, writable: bool) -> Any:
     return array
 
 
+def _if_writable(x: Any) -> Any:
+    """Wrap `x`, to look at its capsule on the way to CuPy, which ignores the flags in it."""
+
+    def export(**options: Any) -> object:
+        capsule = x.__dlpack__(**options)
+        if why := dlpack.unwritable(x, capsule):
+            raise BufferError(why)
+        return capsule
+
+    return SimpleNamespace(__dlpack__=export, __dlpack_device__=x.__dlpack_device__)
+
+
 def view(x: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     return sys.modules["cupy"].ndarray(shape, x.dtype, x.data, strides)
 
 
-def empty(beside: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    with beside.device:
+def empty(beside: Any, shape: tuple[int, ...], dtype: Any, temporary: bool) -> Any:
+    with beside.device, temporaries() if temporary else nullcontext():
         return sys.modules["cupy"].ndarray(shape, dtype)
+
+
+def temporaries() -> Any:
+    """Return a context for allocating memory that is freed before the GPU has used it.
+
+    CuPy's pool gives freed memory only to later work of the same stream, so it usually serves. But
+    a CUDA graph, be it CuPy's or torch's, would write there at each replay. So during a capture the
+    memory comes from CUDA, which makes the allocation and the release steps of the graph.
+    """
+    cuda = sys.modules["cupy"].cuda
+    capturing = cuda.get_current_stream().is_capturing()
+    return cuda.using_allocator(cuda.malloc_async) if capturing else nullcontext()

@@ -4,18 +4,14 @@ A plan holds no address, no stream and no device memory, and running it changes 
 threads and streams share plans freely. Each GPU has its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from tiers.core.problem import Problem
 from tiers.gpu import device
 from tiers.gpu.calls import signature
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Gpu, GpuPlan
+from tiers.gpu.plan import Gpu, GpuPlan
 
 Option = TypeVar("Option", bound=Hashable)
 MAX_PLANS = 1024

@@ -1,18 +1,14 @@
 """The GPU, through CuPy: what it is, and if it cannot be used, why not and what to do."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tiers.core.problem import Problem
 from tiers.core.rules import as_dtype
 from tiers.gpu import nvrtc
 from tiers.gpu.plan import Gpu
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
 
 OPTIONS = nvrtc.OPTIONS
 INSTALL = "install gemm-tiers[cuda12] or gemm-tiers[cuda13], to suit your driver"
@@ -73,8 +69,14 @@ def cannot_compile(gpu: Gpu) -> str | None:
         known = cupy().cuda.nvrtc.getSupportedArchs()
     except (RuntimeError, OSError):  # CuPy loads the library at its first use.
         return f"CuPy finds no NVRTC, the library that compiles kernels: {INSTALL}"
+    major, minor = cupy().cuda.nvrtc.getVersion()
+    if major > (driver := cupy().cuda.runtime.driverGetVersion() // 1000):
+        return (
+            f"CuPy has loaded NVRTC {major}.{minor}, whose code a driver for CUDA {driver} cannot "
+            f"run. torch brings it from 2.11 on: install gemm-tiers[cuda{driver}] in a new "
+            "environment, with an older torch or none"
+        )
     if gpu.capability not in known:
-        major, minor = cupy().cuda.nvrtc.getVersion()
         return (
             f"NVRTC {major}.{minor} cannot compile for compute capability {gpu.capability / 10}, "
             f"which GPU {gpu.id} has: {INSTALL}, with pip's --upgrade"

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiers.core.problem import ACTIVATIONS
+from tiers.core.problem import ACTIVATIONS, Problem
 from tiers.gpu.job import ROLES, Job
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import Load, Queue
 
 # A grid's y and z stop here.
 GRID_LIMIT = 65_535
@@ -29,6 +24,13 @@ CPP_TYPES = {
     **{"float16": "Half", "bfloat16": "BFloat16", "float32": "float", "float64": "double"},
     **{"complex64": "Complex<float>", "complex128": "Complex<double>"},
 }
+#: `Stack` in job.cuh.
+STACK = np.dtype([("data", "u8"), ("strides", "i8", 3), ("dtype", "i4"), ("conjugate", "i4")])
+
+#: Queues a command, given the base of each buffer, and the problem for its alpha and beta.
+Queue = Callable[[Sequence[int], Problem], None]
+#: Compiles a kernel to a function of the grid, the block, the arguments and the shared bytes.
+Load = Callable[["Kernel"], Callable[..., Any]]
 
 
 class Kernel(NamedTuple):
@@ -70,36 +72,42 @@ class Launch(NamedTuple):
         """Compile the kernel, and lay out all of the struct `Job` that calls have in common."""
         kernel, grid, block, job, extras = self
         function, shared_bytes = load(kernel), kernel.shared_bytes
-        common: list[Any] = []
-        addresses = []  # Where in `common` each address belongs, and how to find it.
-        for x in (getattr(job, role) for role in ROLES):
-            if x:
-                addresses.append((len(common), x.buffer, x.address))
-                common += [0, *x.strides, list(CPP_TYPES).index(x.dtype.name), x.conjugate]
-            else:
-                common += [0] * 6
-        common += [*job.out.shape[1:], job.a.shape[-1] if job.a else 0]
-        alpha_at, beta_at = len(common), len(common) + 1
-        common += [job.accumulator.type(1).tobytes(), b"", ACTIVATIONS.index(job.activation)]
-        # Five stacks; m, n and k; alpha and beta; the activation; padding to 8 bytes.
-        layout = struct.Struct("Q3q2i" * 5 + "3q" + f"{job.accumulator.itemsize}s" * 2 + "i0q")
-        whole = np.dtype(f"V{layout.size}")
+        template = _struct_of(job)
+        # NumPy copies and sets plain words several times faster than the fields of a struct.
+        common, layout = template.view("u8"), template.dtype
+        addresses = [(ROLES.index(role) * STACK.itemsize // 8, x) for role, x in job.stacks.items()]
 
         def queue(bases: Sequence[int], problem: Problem) -> None:
-            fields = common[:]  # Other threads may be running this plan too.
-            for at, buffer, address in addresses:
-                fields[at] = bases[buffer] + address
+            words = common.copy()  # Other threads may be running this plan too.
+            for at, x in addresses:
+                words[at] = bases[x.buffer] + x.address
+            struct = words.view(layout)
             if job.scaled:
-                fields[alpha_at] = problem.alpha.tobytes()
+                struct["alpha"] = problem.alpha
             if job.c:
-                fields[beta_at] = problem.beta.tobytes()
+                struct["beta"] = problem.beta
             # CuPy passes a NumPy array of one element by value.
-            arguments = [np.frombuffer(layout.pack(*fields), whole)]
-            for extra in extras:
-                arguments += [extra(bases) if callable(extra) else extra]
-            function(grid, block, tuple(arguments), shared_bytes)
+            arguments = (struct, *[x(bases) if callable(x) else x for x in extras])
+            function(grid, block, arguments, shared_bytes)
 
         return queue
+
+
+def _struct_of(job: Job) -> np.ndarray[Any, Any]:
+    """Return `Job` of job.cuh, with no addresses yet, and with alpha 1 and beta 0."""
+    fields = [
+        *((role, STACK) for role in ROLES),
+        *((size, "i8") for size in "mnk"),
+        *((scalar, job.accumulator) for scalar in ("alpha", "beta")),
+        ("activation", "i4"),
+    ]
+    struct = np.zeros(1, np.dtype(fields, align=True))
+    for role, x in job.stacks.items():
+        struct[role] = (0, x.strides, list(CPP_TYPES).index(x.dtype.name), x.conjugate)
+    struct["m"], struct["n"] = job.out.shape[1:]
+    struct["k"] = job.a.shape[-1] if job.a else 0
+    struct["alpha"], struct["activation"] = 1, ACTIVATIONS.index(job.activation)
+    return struct
 
 
 @cache

@@ -4,8 +4,6 @@
 cannot compile for sm_90a, which Hopper's own instructions need.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import tempfile

@@ -1,21 +1,11 @@
 """A plan for a GPU: the commands to queue, in order, and the memory that they need."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from tiers.core.plan import Plan
 from tiers.gpu.job import ROLES, Stack
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.kernel import Kernel
-
-#: Queues a command, given the base of each buffer, and the problem for its alpha and beta.
-Queue = Callable[[Sequence[int], "Problem"], None]
-#: Compiles a kernel to a function of the grid, the block, the arguments and the shared bytes.
-Load = Callable[["Kernel"], Callable[..., Any]]
+from tiers.gpu.kernel import Load, Queue
 
 
 class Command(Protocol):

@@ -1,23 +1,16 @@
 """Running a plan on a GPU: find the base of each buffer, and queue the commands."""
 
-from __future__ import annotations
-
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tiers.gpu import calls, nvrtc, staging
+from tiers.core.problem import Problem
+from tiers.gpu import arrays, calls, nvrtc, staging
 from tiers.gpu.device import cupy
 from tiers.gpu.job import ROLES
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
-    from tiers.gpu.kernel import Kernel
-    from tiers.gpu.plan import Gpu, GpuPlan
-
-# A CUDA graph keeps the addresses of its temporaries, and we cannot tell when it is destroyed.
-_held_for_graphs: list[Any] = []
+from tiers.gpu.kernel import Kernel
+from tiers.gpu.plan import Gpu, GpuPlan
 
 
 def run(problem: Problem, plan: GpuPlan) -> None:
@@ -29,19 +22,16 @@ def run(problem: Problem, plan: GpuPlan) -> None:
     if plan.queues is None:  # Not while planning, since `explain` should compile nothing.
         plan.queues = [command.bind(partial(_load, plan.gpu)) for command in plan.commands]
 
-    # CuPy's pool gives freed memory only to later work of the same stream. So the temporaries may
-    # be freed when this function returns, although the GPU has not used them yet.
     bases, copies, temporaries = calls.bases(problem), {}, []
     if plan.workspace_bytes:
-        for role, layout in plan.staged.items():
-            x = getattr(problem, role)
-            copies[role] = cupy().empty(layout.nbytes, np.uint8) if role == "out" else _copy_in(x)
-            bases[ROLES.index(role)] = copies[role].data.ptr
-        for size in plan.workspace:
-            temporaries.append(cuda.alloc(size))
-            bases.append(temporaries[-1].ptr)
-        if cuda.get_current_stream().is_capturing():
-            _held_for_graphs.append((copies, temporaries))
+        with arrays.temporaries():
+            for role, layout in plan.staged.items():
+                x = getattr(problem, role)
+                copies[role] = cupy().empty(layout.nbytes, "u1") if role == "out" else _copy_in(x)
+                bases[ROLES.index(role)] = copies[role].data.ptr
+            for size in plan.workspace:
+                temporaries.append(cuda.alloc(size))
+                bases.append(temporaries[-1].ptr)
 
     for queue in plan.queues:
         queue(bases, problem)

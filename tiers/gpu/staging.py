@@ -4,17 +4,13 @@ Those are host arrays, and arrays that are not aligned or not in the native byte
 no gaps, but what was transposed or broadcast still is.
 """
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tiers.core.problem import Problem
 from tiers.gpu.job import ROLES, Job, Stack
-
-if TYPE_CHECKING:
-    from tiers.core.problem import Problem
 
 
 def describe(problem: Problem, reachable: bool) -> tuple[Job, dict[str, Stack]]:

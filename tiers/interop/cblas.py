@@ -99,10 +99,13 @@ def _count(value: Any, name: str) -> int:
 
 def _writable(c: Any) -> NDArray[Any]:
     """Return an array over `c`'s own memory: results written to a copy would be lost."""
-    array: NDArray[Any] = (to_out if hasattr(c, "__dlpack__") else to_array)(c, "c")
+    if hasattr(c, "__dlpack__") or hasattr(c, "__cuda_array_interface__"):
+        c = to_out(c, "c")
+    array: NDArray[Any] = to_array(c, "c")
     if is_device_array(array):
         return array
-    if array is not c and array.flags.owndata and not hasattr(c, "__dlpack__"):
+    # What lends its memory gives the same memory each time.
+    if array is not c and array.size and not np.may_share_memory(array, to_array(c, "c")):
         raise TypeError(
             f"c is updated in place, so it must be an array or a buffer, not {type(c).__name__}."
         )

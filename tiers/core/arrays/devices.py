@@ -17,8 +17,11 @@ class DeviceArrays(Protocol):
     def view(self, x: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         """Return another view of the memory that begins at the first element of `x`."""
 
-    def empty(self, beside: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Return a new C-ordered array on the GPU that holds `beside`."""
+    def empty(self, beside: Any, shape: tuple[int, ...], dtype: Any, temporary: bool) -> Any:
+        """Return a new C-ordered array on the GPU that holds `beside`.
+
+        A `temporary` one is freed before the call returns.
+        """
 
 
 arrays: DeviceArrays

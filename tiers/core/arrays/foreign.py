@@ -68,11 +68,12 @@ def _view(x: Any, name: str, writable: bool) -> Any:
             raise BufferError(f"its negation is pending. Pass {name}.resolve_neg()")
         device = x.__dlpack_device__()[0] if hasattr(x, "__dlpack__") else ON_GPU[0]
         if device in ON_HOST:
-            return dlpack.host_view(x)
+            return dlpack.host_view(x, writable)
         if device in ON_GPU:
             return devices.arrays.adopt(x, writable)
         raise BufferError(f"it is on a device ({device!r}) that is neither the host nor CUDA's")
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        use = "shared for writing" if writable else "shared"
         raise TypeError(
-            f"{name} is a {type(x).__name__} that cannot be shared: {str(error).rstrip('.')}."
+            f"{name} is a {type(x).__name__} that cannot be {use}: {str(error).rstrip('.')}."
         ) from error

@@ -108,7 +108,8 @@ cdef class Problem:
     cdef object allocate_result(self):
         cdef cnp.dtype dtype = dtype_of(self.product.matrix[ROLE_OUT].dtype)
         if self.on_device:
-            result = devices.arrays.empty(self.arrays[ROLE_A], self.shape, dtype)
+            temporary = self.destination is not None
+            result = devices.arrays.empty(self.arrays[ROLE_A], self.shape, dtype, temporary)
         else:
             Py_INCREF(dtype)  # NumPy steals this reference.
             result = PyArray_Empty(

@@ -7,8 +7,6 @@ Both split a long k, as `split.py` describes. The sources are in `kernels/paths/
 No path has run on a GPU, and their sizes and the rule are estimates.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from tiers.cuda.align import has_vectors

@@ -1,7 +1,5 @@
 """The paths for stacks of tiny matrices (`tiny.cu`), and for a few rows (`rows.cu`)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
