@@ -2,6 +2,7 @@
 PYTHON ?= python3
 CUDA ?= 13
 BIN := .venv/bin
+GPU_BIN := .venv/cuda$(CUDA)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SPHINX := $(BIN)/sphinx-build -W --keep-going -d docs/_build/doctrees
 
@@ -36,13 +37,22 @@ test: build .venv/has-test
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
 # The suite comes first: if there is no GPU it says why, where the tests would only be skipped.
-gpu: build .venv/has-test .venv/has-peers .venv/has-cuda$(CUDA)
-	$(BIN)/gemm-tiers gpu --out results
-	$(BIN)/python -m pytest -q tests/gpu -m "" -k hardware
-	$(BIN)/python -m pytest -q tests/shared -k "cublas or cuda:"
+gpu: .venv/cuda$(CUDA)/ready
+	$(GPU_BIN)/python setup.py --quiet build_ext --inplace
+	$(GPU_BIN)/gemm-tiers gpu --out results
+	$(GPU_BIN)/python -m pytest -q tests/gpu -m "" -k hardware
+	$(GPU_BIN)/python -m pytest -q tests/shared -m "" -k "cublas or cuda:"
 	if command -v compute-sanitizer; then compute-sanitizer --tool memcheck --error-exitcode 1 \
-	  $(BIN)/python -m pytest -q tests/gpu -k "hardware and not test_hardware"; \
+	  $(GPU_BIN)/python -m pytest -q tests/gpu -k "hardware and not test_hardware"; \
 	else echo "compute-sanitizer is not installed, so memory accesses were not checked."; fi
+
+# Each version of CUDA has its own environment. CuPy loads the newest of NVIDIA's libraries that it
+# finds, and torch brings its own, so the two must be installed together and with no others.
+.venv/cuda%/ready: pyproject.toml | .venv/has-package
+	.venv/bin/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement .venv/build-tools.txt
+	$(@D)/bin/python -m pip install --quiet --no-build-isolation --editable '.[test,cuda$*-bench]'
+	@touch $@
 
 lint: .venv/has-lint .venv/has-test .venv/has-docs
 	$(BIN)/ruff check

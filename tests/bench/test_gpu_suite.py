@@ -71,6 +71,17 @@ def test_a_wrong_result_is_not_timed_and_fails_the_command(cupy, command, monkey
     assert status == 1 and "auto: its relative error is 1.0e-03" in out
 
 
+@pytest.mark.parametrize("capability", [x for x in double.gpus("75") if x != "hardware"])
+def test_a_tier_that_declines_on_an_old_gpu_is_no_failure(capability, command, monkeypatch):
+    cases = [Case.of(2, 2, 2, dtype=x) for x in ("bfloat16", "float32")]
+    monkeypatch.setattr(gpu_suite, "GROUPS", {"some": GpuGroup("some", cases, peer="cupy")})
+    monkeypatch.setattr(gpu_suite, "EFFORT", gpu_suite.EFFORT._replace(rounds=1))
+    monkeypatch.setattr("tiers.cli.gpu.write_plots", lambda *_: None)
+    with double.installed([capability]) as cupy:
+        status, out, _ = command("gpu")
+        assert status == 0 and ("unsupported" in out) == double.is_old(cupy)
+
+
 def test_a_nan_in_the_last_row_is_wrong():
     operands = Case.of(100, 3, 3).operands()
     result = operands.a @ operands.b

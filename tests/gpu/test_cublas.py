@@ -8,26 +8,44 @@ import numpy as np
 import pytest
 from shared.support import assert_same, ones, product, whole
 
+from gpu import double as cupy_double
 from gpu.cublas_double import CUBLASError
 from tiers import UnsupportedError, explain, gemm
-from tiers.cublas import bare, vendor
+from tiers.cublas import vendor
 from tiers.dispatch.registry import survey
 from tiers.testing import check_gemm
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", "int8"]
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@cupy_double.on("80", slow=["70"])
+@pytest.mark.parametrize(
+    "dtype", [pytest.param(x, marks=[pytest.mark.slow] * (x != "float16")) for x in DTYPES]
+)
 def test_it_passes_the_checker(cupy, dtype):
+    if dtype == "bfloat16" and cupy_double.is_old(cupy):
+        pytest.skip("it refuses bfloat16 here")
     report = check_gemm("cublas", dtypes=dtype, device="gpu")
     assert report.ok, str(report)
 
 
+@cupy_double.on("70", "75", "80")
+def test_bfloat16_goes_to_cuda_on_a_gpu_whose_cublas_lacks_it(cupy):
+    x = cupy.asarray(ones(2, 2, dtype="bfloat16"))
+    assert explain(x, x).tier.startswith("cuda:") == cupy_double.is_old(cupy)
+    assert_same(gemm(x, x).get(), ones(2, 2, dtype="bfloat16") + ones(2, 2, dtype="bfloat16"))
+    if cupy_double.is_old(cupy):
+        with pytest.raises(UnsupportedError, match=r"needs compute capability 8\.0"):
+            gemm(x, x, tier="cublas")
+
+
 @pytest.mark.slow
-def test_it_passes_the_shared_suite():
+@pytest.mark.parametrize("capability", ["75", "80"])
+def test_it_passes_the_shared_suite(capability):
     script = (
         "import sys, pytest; sys.path.insert(0, 'tests'); from gpu import double\n"
-        "with double.installed(): sys.exit(pytest.main(['-q', 'tests/shared', '-k', 'cublas']))"
+        f"with double.installed(['{capability}']):\n"
+        "    sys.exit(pytest.main(['-q', 'tests/shared', '-m', '', '-k', 'cublas']))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
 
@@ -151,7 +169,7 @@ def test_a_missing_library_leaves_auto_with_cuda(double, monkeypatch):
 def test_the_baseline_is_right(cupy, dtype, rng):
     a, b = whole(rng, (3, 5), dtype), whole(rng, (5, 4), dtype)
     out = cupy.empty((3, 4), dtype)
-    bare(cupy.asarray(a), cupy.asarray(b), out)()
+    vendor.bare(cupy.asarray(a), cupy.asarray(b), out)()
     assert_same(out.get(), product(a, b))
 
 

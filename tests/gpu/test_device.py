@@ -143,6 +143,15 @@ def test_what_only_the_cpu_has_is_refused(cupy):
             cpu_only(x)
 
 
+@pytest.mark.parametrize(
+    "tier", ["cublas", "cuda", "cuda:naive", pytest.param("cuda:warps", marks=pytest.mark.slow)]
+)
+def test_float32_subnormals_are_kept(cupy, tier):
+    small = np.full((40, 40), 2.0**-140, np.float32)
+    result = gemm(small, np.eye(40, dtype="f"), small, activation="relu6", tier=tier)
+    assert_same(result, 2 * small)
+
+
 # What only the double can show.
 
 
@@ -160,6 +169,7 @@ def test_the_work_is_done_on_the_operands_gpu(double, tier):
         gemm(x, double.asarray(ones(3, 3)), tier=tier)
 
 
+@pytest.mark.slow
 def test_a_kernel_is_made_once_for_each_variant_dtype_and_transposes(double):
     for n in (2, 3):
         for dtype in ("int8", "int16", "float32"):
@@ -231,6 +241,15 @@ def test_a_gpu_that_the_toolkit_has_dropped_is_named_with_its_remedy(tier):
 def test_a_gpu_that_is_newer_than_nvrtc_is_named(double, monkeypatch):
     monkeypatch.setattr(double.cuda.nvrtc, "getSupportedArchs", lambda: (70, 75))
     assert "NVRTC 12.9 cannot compile for compute capability 8.0" in survey()["cuda:naive"]
+
+
+def test_an_nvrtc_that_is_newer_than_the_driver_is_named_with_its_remedy(double, monkeypatch):
+    monkeypatch.setattr(double.cuda.nvrtc, "getVersion", lambda: (13, 0))
+    remedy = r"NVRTC 13\.0.* CUDA 12 cannot run. torch brings it.*gemm-tiers\[cuda12\]"
+    with pytest.raises(UnsupportedError, match=remedy):
+        gemm(ones(2, 2), ones(2, 2), tier="cuda")
+    monkeypatch.setattr(double.cuda.runtime, "driverGetVersion", lambda: 13000)
+    assert not device.notes()
 
 
 @pytest.mark.parametrize("tier", ["auto", "cublas", "cuda:naive"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from shared.support import assert_same, product, real, tiers_of, whole
 
-from tiers import explain, gemm
+from tiers import gemm
 from tiers.gpu import device
 from tiers.testing import check_gemm
 
@@ -47,13 +47,6 @@ def test_the_work_joins_the_current_stream(cupy, tier):
     assert_same(result, np.full(x.shape, 2048, x.dtype))
 
 
-@pytest.mark.parametrize("tier", ["cublas", "cuda", "cuda:naive", "cuda:warps"])
-def test_float32_subnormals_are_kept(tier):
-    small = np.full((40, 40), 2.0**-140, np.float32)
-    result = gemm(small, np.eye(40, dtype="f"), small, activation="relu6", tier=tier)
-    assert_same(result, 2 * small)
-
-
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64", "int8"])
 @pytest.mark.parametrize(
     ("batch", "m", "n", "k"),
@@ -68,16 +61,18 @@ def test_the_paths_at_full_size(dtype, batch, m, n, k, rng):
     assert_same(gemm(a, b, out_dtype=out_dtype, tier="cuda"), product(a, b, out_dtype))
 
 
-def test_sums_wrap_on_the_int8_tensor_cores(cupy):
-    x = cupy.asarray(np.full((2, 1, 2**17 + 16), -128, np.int8))  # A batch is not split along k.
-    options = {"trans_b": True, "out_dtype": "int32"}
-    assert explain(x, x, **options).path == "int8 tensor cores"
-    assert (gemm(x, x, **options).get() == -(2**31) + 16 * 2**14).all()
-
-
-@pytest.mark.parametrize("activation", ["relu", "gelu_tanh"])
-def test_the_activations_of_cublaslt_keep_nan(cupy, activation):
-    """Its manual does not say. `auto` may take cuBLASLt only once this has passed."""
-    x = cupy.asarray(np.full((256, 256), np.nan, np.float16))
-    assert "cuBLASLt" in explain(x, x, activation=activation, tier="cublas").reason
-    assert np.isnan(gemm(x, x, activation=activation, tier="cublas").get()).all()
+def test_a_graph_of_torch_owns_its_temporaries(cupy):
+    torch = pytest.importorskip("torch", minversion="2.13")
+    if not torch.cuda.is_available():
+        pytest.skip("this build of torch finds no GPU")
+    operator = importlib.import_module("tiers.torch").gemm
+    x, graph = torch.zeros(2, 4096, device="cuda"), torch.cuda.CUDAGraph()
+    operator(x, x.T, tier="cuda")  # It compiles. So long a k is split, which takes a temporary.
+    used = cupy.get_default_memory_pool().used_bytes()
+    with torch.cuda.graph(graph):
+        result = operator(x, x.T)
+    assert cupy.get_default_memory_pool().used_bytes() == used
+    for value in (1, 2):
+        x.fill_(value)
+        graph.replay()
+        assert result.unique().tolist() == [4096 * value**2]

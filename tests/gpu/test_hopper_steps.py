@@ -31,7 +31,9 @@ def four_multiprocessors(monkeypatch):
     monkeypatch.setattr(cudasim, "GPU", cudasim.GPU._replace(multiprocessors=4))
 
 
-@pytest.mark.parametrize("n", [264, 259], ids=["quick", "general"])
+@pytest.mark.parametrize(
+    "n", [264, pytest.param(259, marks=pytest.mark.slow)], ids=["quick", "general"]
+)
 def test_blocks_go_round_the_ring_through_tile_after_tile(four_multiprocessors, n, rng):
     a, b = operands(rng, (2, 270, 136), (2, 136, 264))
     plan = explain(a, b[..., :n], tier="cudasim:pipeline")
@@ -39,11 +41,13 @@ def test_blocks_go_round_the_ring_through_tile_after_tile(four_multiprocessors, 
     assert_same(gemm(a, b[..., :n], tier="cudasim:pipeline"), product(a, b[..., :n]))
 
 
+@pytest.mark.slow
 def test_the_last_band_of_rows_may_be_short(four_multiprocessors, rng):
     a, b = operands(rng, (2048 + 300, 8), (8, 264))
     assert_same(gemm(a, b, tier="cudasim:pipeline"), product(a, b))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", STEPS)
 def test_a_long_k_takes_many_phases(tier, rng):
     a, b = operands(rng, (70, 1096), (1096, 72))
@@ -71,7 +75,9 @@ def test_a_bulk_store_would_overrun_them(monkeypatch, rng):
 
 
 @pytest.mark.parametrize("tier", STEPS)
-@pytest.mark.parametrize("bias_dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize(
+    "bias_dtype", [pytest.param("bfloat16", marks=pytest.mark.slow), "float32"]
+)
 def test_the_quick_epilogue_scales_and_adds_a_bias_for_each_column(tier, bias_dtype, rng):
     a, b = operands(rng, (2, 70, 16), (16, 136), "bfloat16")
     options = {"alpha": -2, "bias": whole(rng, (136,), bias_dtype), "activation": "relu"}
@@ -94,7 +100,9 @@ def test_a_column_major_result_is_computed_as_its_transpose(tier, rng):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [
-        pytest.param(name, dtype, marks=[pytest.mark.slow] * (name != "gelu"))
+        pytest.param(
+            name, dtype, marks=[pytest.mark.slow] * ((name, dtype) != ("sigmoid", "bfloat16"))
+        )
         for name in ("relu", "relu6", "gelu", "gelu_tanh", "sigmoid", "tanh", "silu")
         for dtype in ("float16", "bfloat16")
     ],
@@ -107,7 +115,7 @@ def test_a_quick_activation_is_right_for_every_16_bit_number(name, dtype):
         exact = gemm(wide(a), wide(b), bias=wide(x), activation=name, tier="blocked")[0]
         # The bound of shared/test_epilogue.py: 4 float32 epsilons, and then one rounding.
         bound = 4 * limits.eps * np.abs(exact if name in ("sigmoid", "tanh") else wide(x))
-        ends = [wide(narrow(exact + sign * (bound + limits.tiny), dtype)) for sign in (-1, 1)]
+        ends = [wide(narrow(exact + sign * bound, dtype)) for sign in (-1, 1)]
         finite = np.isfinite(wide(x))
     assert ((ends[0] <= got) & (got <= ends[1]))[finite].all()
     assert_array_equal(got[~finite], exact[~finite])
@@ -147,11 +155,8 @@ def test_sizes_beyond_tmas_coordinates_are_refused():
 
 
 @pytest.mark.parametrize(("capability", "why"), [("86", "needs compute cap"), ("100", "only comp")])
-def test_other_gpus_take_the_earlier_steps(capability, why, monkeypatch):
-    facts = {"MultiProcessorCount": 80, "MaxSharedMemoryPerBlockOptin": 99 << 10}
-    monkeypatch.setattr(cupy_double.Device, "attributes", facts)
+def test_other_gpus_take_the_earlier_steps(capability, why):
     with cupy_double.installed([capability]) as cupy:
-        cupy.cuda.nvrtc.getSupportedArchs = lambda: (80, 86, 90, 100)
         a = cupy.zeros((256, 256), np.float16)
         assert explain(a, a, tier="cuda").tier == "cuda:tensor"
         for tier in ("cuda:wgmma", "cuda:pipeline"):
@@ -160,17 +165,16 @@ def test_other_gpus_take_the_earlier_steps(capability, why, monkeypatch):
                 gemm(a, a, tier=tier)
 
 
+@cupy_double.on("90", slow=[])
 @pytest.mark.parametrize("tier", ["cuda:wgmma", "cuda:pipeline"])
 def test_a_cached_plan_gets_tensor_maps_for_each_calls_addresses(cupy, tier, rng):
-    # The stand-in's second GPU is a Hopper.
-    with cupy.cuda.Device(1 if hasattr(cupy, "state") else 0) as device:
-        if device.compute_capability != "90":
-            pytest.skip("it needs a Hopper GPU")
-        pairs = [operands(rng, (3, 70, 80), (3, 80, 72)) for _ in range(2)]
-        there = [tuple(map(cupy.asarray, pair)) for pair in pairs]
-        results = [gemm(*pair, tier=tier) for pair in 2 * there]
-        for result, pair in zip(results, 2 * pairs, strict=True):
-            assert_same(result.get(), product(*pair))
+    if cupy.cuda.Device().compute_capability != "90":
+        pytest.skip("it needs a Hopper GPU")
+    pairs = [operands(rng, (3, 70, 80), (3, 80, 72)) for _ in range(2)]
+    there = [tuple(map(cupy.asarray, pair)) for pair in pairs]
+    results = [gemm(*pair, tier=tier) for pair in 2 * there]
+    for result, pair in zip(results, 2 * pairs, strict=True):
+        assert_same(result.get(), product(*pair))
 
 
 def test_the_driver_is_asked_once_for_each_address(monkeypatch):
@@ -196,7 +200,7 @@ BUGS = [
     bug("wgmma", "sizeof(a) + sizeof(b)", "sizeof(a)", "announce all of the bytes"),
     bug("wgmma", "__syncthreads();", "if (!depth) __syncthreads();", "wgmma .* still be reading"),
     bug("wgmma", "ptx::wait_for_products<0>(sums);", "", "wgmma .* still be reading"),
-    bug("pipeline", "stage = 0, parity ^= 1", "stage = 0", PARITY, slow=False),
+    bug("pipeline", "stage = 0, parity ^= 1", "stage = 0", PARITY),
     bug("pipeline", "now.parity ^ 1", "now.parity", DEADLOCK, slow=False),
     bug("pipeline", "ptx::wait(shared.full[now.stage], now.parity);", "", WAIT),
     bug("pipeline", "ptx::wait(shared.empty[now.stage], now.parity ^ 1);", "", "ptx::wait missing"),

@@ -1,6 +1,6 @@
 """The six kernels on cudasim: what the shared suite's small, ragged matrices do not reach."""
 
-import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,9 +15,12 @@ from tiers.gpu import kernel
 from tiers.gpu.job import Job, Stack
 from tiers.gpu.plan import Gpu, Workspace
 
-TUNED = [("registers", "float32"), ("registers", "int32"), ("warps", "float32")]
-TUNED += [("tensor", "float16"), ("tensor", "bfloat16")]
-ORDERS = list(itertools.product("CF", repeat=2))
+# Each dtype and each pair of orders takes a compilation, so most are marked as slow.
+slow = partial(pytest.param, marks=pytest.mark.slow)
+TUNED = [("registers", "float32"), ("warps", "float32"), ("tensor", "float16")]
+TUNED += [slow("registers", "int32"), slow("tensor", "bfloat16")]
+tuned = pytest.mark.parametrize(("variant", "dtype"), TUNED)
+every_order = pytest.mark.parametrize("orders", ["CC", *map(slow, ["CF", "FC", "FF"])])
 
 
 def aligned(x, order="C", offset=0):
@@ -35,8 +38,8 @@ def traffic_of(variant, m, n, k, dtype="float32", orders="CC"):
     return traffic
 
 
-@pytest.mark.parametrize("orders", ORDERS, ids="".join)
-@pytest.mark.parametrize(("variant", "dtype"), TUNED)
+@every_order
+@tuned
 def test_whole_tiles_and_edges_meet(variant, dtype, orders, rng):
     # One step, the pipeline just filled, and the ring gone round twice with a tail in k.
     for m, n, k in [(128, 128, 32), (128, 128, 96), (136, 144, 40), (128, 128, 232)]:
@@ -45,7 +48,7 @@ def test_whole_tiles_and_edges_meet(variant, dtype, orders, rng):
         assert_same(result, product(a, b), f"{m} x {n} x {k}")
 
 
-@pytest.mark.parametrize(("variant", "dtype"), TUNED)
+@tuned
 def test_vectors_are_used_only_where_they_are_aligned(variant, dtype, rng):
     """The simulator refuses a vector at an address that a GPU would."""
     a, b = whole(rng, (2, 128, 41), dtype), whole(rng, (2, 40, 128), dtype)
@@ -62,7 +65,7 @@ def test_vectors_are_used_only_where_they_are_aligned(variant, dtype, rng):
         assert_same(gemm(x, y, out=out, tier=f"cudasim:{variant}"), product(x, y))
 
 
-@pytest.mark.parametrize(("variant", "dtype"), TUNED)
+@tuned
 def test_the_epilogue_is_fused(variant, dtype, rng):
     a, b, c = (aligned(whole(rng, shape, dtype)) for shape in [(128, 32), (32, 128), (128, 128)])
     bias = whole(rng, (1, 128), dtype)[0]
@@ -101,7 +104,7 @@ def test_a_tile_divides_the_loaded_bytes_by_its_width(variant, tile, dtype):
     assert traffic.loaded_bytes == 2 * 128 * 256 * 32 * np.dtype(dtype).itemsize // tile
 
 
-@pytest.mark.parametrize("orders", ORDERS, ids="".join)
+@every_order
 @pytest.mark.parametrize(("variant", "dtype"), [("warps", "float32"), ("tensor", "float16")])
 def test_the_last_steps_waste_no_sector_and_no_bank(variant, dtype, orders):
     traffic = traffic_of(variant, 128, 128, 128, dtype, orders)

@@ -32,15 +32,12 @@ class Case(NamedTuple):
 
 
 SPLIT = ", with k split"
+# One for each kernel's file. The others are marked as slow.
 QUICK = [
     Case("tiny matrices", "float32", 3, 5, 7, "NT", (70,)),
-    Case("few rows", "float16", 3, 72, 77),
     Case("few rows" + SPLIT, "float32", 1, 3, 1101, "NT"),
-    Case("thin tiles", "bfloat16", 9, 70, 300, "NT"),
     Case("small tiles" + SPLIT, "float32", 20, 23, 1050, pad=1),
-    Case("large tiles", "float16", 130, 131, 70, "TN", pad=1),
-    Case("int8 tensor cores", "int8", 33, 40, 150),
-    Case("float64 tensor cores", "float64", 33, 35, 53),
+    Case("thin tiles", "bfloat16", 9, 70, 300, "NT"),
 ]
 MORE = [
     *(
@@ -52,6 +49,10 @@ MORE = [
             ("float64 tensor cores", "float64", 70, 130, 67),
         ]
     ),
+    Case("few rows", "float16", 3, 72, 77),
+    Case("large tiles", "float16", 130, 131, 70, "TN", pad=1),
+    Case("int8 tensor cores", "int8", 33, 40, 150),
+    Case("float64 tensor cores", "float64", 33, 35, 53),
     Case("tiny matrices", "bfloat16", 8, 16, 8, batch=(3, 20)),
     Case("tiny matrices", "int8", 4, 16, 16, batch=(9,)),
     Case("few rows", "float64", 4, 38, 90, "TN"),
@@ -92,19 +93,31 @@ def test_each_path_does_the_whole_epilogue_and_keeps_to_its_result(cupy, case, r
     options = {"alpha": -2, "beta": 3, "bias": cupy.asarray(bias), "activation": "relu", "out": out}
 
     plan = explain(x, y, cupy.asarray(c), tier="cuda", **options)
-    assert "has not run on a GPU" in plan.reason or not hasattr(cupy, "state")
-    assert plan.path == path or not hasattr(cupy, "state")  # A real GPU has more multiprocessors.
+    if hasattr(cupy, "state"):  # A real GPU has more multiprocessors, and may take another path.
+        # An old GPU has no paths, and on a Hopper the last step comes before most of them.
+        by_step = plan.path.endswith((" x 128 tiles", " x 256 tiles", "32 x 32 tiles"))
+        assert by_step == cupy_double.is_old(cupy) or plan.tier == "cuda:pipeline"
+        assert by_step or (plan.path == path and "has not run on a GPU" in plan.reason)
     gemm(x, y, cupy.asarray(c), tier="cuda", **options)
     expected = (-2 * wide(a) @ wide(b) + 3 * wide(c) + wide(bias)).clip(0)
     assert_same(out.get(), narrow(expected, result_dtype))
     assert frame.get()[..., n:].tobytes() == outside
 
 
+@cupy_double.on("75", "80")
 def test_a_split_gives_the_same_bits_every_time(cupy, rng):
     a, b = (cupy.asarray(rng.standard_normal((rows, 1104), "float32")) for rows in (1, 3))
-    assert "split" in explain(a, b.T, tier="cuda").path
+    assert ("split" in explain(a, b.T, tier="cuda").path) != cupy_double.is_old(cupy)
     first, second = (gemm(a, b.T, activation="relu", tier="cuda").get() for _ in range(2))
     assert first.tobytes() == second.tobytes() and first.any()
+
+
+@cupy_double.on(slow=["75", "80"])
+def test_sums_wrap_on_the_int8_tensor_cores(cupy):
+    x = cupy.asarray(np.full((2, 1, 2**17 + 16), -128, np.int8))  # A batch is not split along k.
+    options = {"trans_b": True, "out_dtype": "int32"}
+    assert (explain(x, x, **options).path == "int8 tensor cores") != cupy_double.is_old(cupy)
+    assert (gemm(x, x, **options).get() == -(2**31) + 16 * 2**14).all()
 
 
 def test_the_gelu_of_16_bit_results_keeps_the_documented_bound(cupy):
@@ -163,7 +176,7 @@ def test_a_broadcast_operand_is_aligned_only_once(double):
     assert explain(a, b, tier="cuda").workspace_bytes == 20 * 40 * 2
 
 
-@pytest.mark.parametrize("case", QUICK, ids=str)
+@pytest.mark.parametrize("case", QUICK + MORE, ids=str)
 def test_auto_takes_no_path_where_cublas_can_do_the_job(double, case):
     shapes = [(*case.batch, case.m, case.k), (case.k, case.n)]
     a, b = (double.asarray(ones(*shape, dtype=case.dtype)) for shape in shapes)

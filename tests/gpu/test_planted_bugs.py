@@ -24,9 +24,14 @@ BUGS = [
     ("shared", "Sum sum = 0;", "if (row >= job.m) return; Sum sum = 0;", "barrier at shared.cu:"),
     ("tensor", "wait_for_copies<STAGES - 2>", "wait_for_copies<STAGES - 1>", RACE),
 ]
+# Each takes a compilation, so only a race and a ragged edge are not marked as slow.
+QUICK = [BUGS[0], BUGS[6]]
 
 
-@pytest.mark.parametrize(("variant", "right", "wrong", "symptom"), BUGS)
+@pytest.mark.parametrize(
+    ("variant", "right", "wrong", "symptom"),
+    [pytest.param(*bug, marks=[pytest.mark.slow] * (bug not in QUICK)) for bug in BUGS],
+)
 def test_a_planted_bug_is_found(variant, right, wrong, symptom, monkeypatch):
     def broken(kernel):
         assert source(kernel).count(right) == 1

@@ -78,7 +78,10 @@ def test_stmatrix():
     assert_array_equal(image, image_of(RECORDED["stmatrix.x4.shared"]))
 
 
-@pytest.mark.parametrize("case", cases("wgmma"))
+# Each pair of layouts takes a compilation, so all but one pair are marked as slow.
+@pytest.mark.parametrize(
+    "case", [pytest.param(x, marks=[pytest.mark.slow] * (x != "k_mn")) for x in cases("wgmma")]
+)
 def test_wgmma_reads_its_descriptors_and_deals_out_its_sums(case):
     n, bfloat16, a_along_k, b_along_k, add = RECORDED[f"wgmma.{case}.case"].tolist()
     image = RECORDED["bfloat16_shared" if bfloat16 else "float16_shared"]

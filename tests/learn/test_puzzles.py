@@ -126,6 +126,7 @@ def test_with_a_gpu_a_right_answer_is_timed(gpu, capsys):
     assert {grid for *_, grid in gpu.state.launches} == {(3, 5)}
 
 
+@pytest.mark.slow
 def test_a_wrong_result_on_the_gpu_is_not_timed(gpu, capsys):
     with pytest.raises(AssertionError, match="On the GPU the result is wrong"):
         puzzles.check("edges", edited("edges", {"l < k": "l < 8"}))

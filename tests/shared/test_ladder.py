@@ -9,6 +9,7 @@ import pytest
 import tiers
 from shared.support import DTYPES, TIERS, assert_same, bare_name, ones, real, slow_if, takes
 from tiers.dispatch.registry import survey
+from tiers.gpu import device
 from tiers.testing import check_gemm
 
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -23,6 +24,8 @@ def must_take(tier):
     name, _, variant = tier.partition(":")
     if name in ("cuda", "cudasim") and variant:
         return ("float16", "bfloat16") if variant in TENSOR_CORES else ("float32",)
+    if name == "cublas" and device.missing(80, compiles=False):  # A T4 or a V100.
+        return (*BLAS_DTYPES, "float16")
     return {"blas": BLAS_DTYPES, "cublas": (*BLAS_DTYPES, "float16", "bfloat16")}.get(name, DTYPES)
 
 

@@ -150,9 +150,10 @@ def test_float16_overflows_only_in_its_result(tier):
 @pytest.mark.takes("float16")
 def test_results_are_rounded_once_after_the_epilogue(tier):
     """The product, c and the bias each add less than half a step, and together more."""
-    for dtype, big in [("float16", 2048), ("bfloat16", 256)]:
+    for dtype in dtypes(tier, ("float16", "bfloat16")):
+        big = {"float16": 2048, "bfloat16": 256}[dtype.name]
         for a_shape, b_shape in shapes(tier):
-            a, b = np.zeros(a_shape, as_dtype(dtype)), ones(*b_shape, dtype=dtype)
+            a, b = np.zeros(a_shape, dtype), ones(*b_shape, dtype=dtype)
             a[..., 0] = 0.375
             a[..., -1] += big if a_shape[-1] > 1 else 0
             c, bias = 0.375 + (big if a_shape[-1] == 1 else 0), np.full(b_shape[-1], 0.375)

@@ -1,9 +1,8 @@
 """``gemm-tiers gpu``."""
 
-from __future__ import annotations
-
 import argparse
 
+from tiers import cublas
 from tiers.bench import gpu_suite, hardware, results
 from tiers.bench.records import Record
 from tiers.cli.arguments import UsageError, items, output_folder
@@ -25,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(
             f"unknown group {unknown[0]!r}. Choose from {', '.join(gpu_suite.GROUPS)}."
         )
-    if why := device.missing():
+    if why := device.missing() or cublas.missing(None):
         raise UsageError(f"cannot time a GPU: {why}.")
     path = output_folder(args.out) / "gpu.json"
 
@@ -40,4 +39,6 @@ def run(args: argparse.Namespace) -> int:
     results.save(path, records, machine)
     print(f"\n{gpu_suite.overall(records)}\nwrote {path}")
     write_plots(records, machine, path, ["ratios"])
-    return int(any(not record.ok for record in records if record.role == "tier"))
+    # A named tier may decline, as cublas does bfloat16 on an old GPU. `auto` has to do every case.
+    due = [x for x in records if x.subject == "auto" or x.status != "unsupported"]
+    return int(any(not x.ok for x in due if x.role == "tier"))

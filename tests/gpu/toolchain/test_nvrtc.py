@@ -61,9 +61,10 @@ def test_every_kernel_compiles_and_the_tuned_ones_do_not_spill(variant, architec
         assert variant not in ("registers", "warps", "tensor") or local_memory(log) == 0, log
 
 
-@pytest.mark.parametrize("variant", STEPS)
-def test_each_step_compiles_for_the_oldest_gpu_that_it_claims(variant):
-    compile_for(ladder.STEPS[variant].capability, source(min(kernels(variant))))
+@pytest.mark.parametrize("capability", [70, 75, 86, 89, 100, 120])
+def test_each_step_compiles_for_every_other_gpu_that_it_claims(capability):
+    for variant in [*(x for x in STEPS if ladder.STEPS[x].capability <= capability), "finish"]:
+        compile_for(capability, source(max(kernels(variant))))
 
 
 def test_subnormals_are_kept():

@@ -65,6 +65,7 @@ def test_cublas_constants_have_the_same_values(bindings):
         *("RawKernel", "RawKernel.__call__", "ndarray.swapaxes", "ndarray.copy", "ndarray.get"),
         *("cuda.Device", "cuda.Event.record", "cuda.Event.synchronize", "cuda.get_elapsed_time"),
         "lib.stride_tricks.as_strided",
+        *("cuda.malloc_async", "cuda.using_allocator", "cuda.runtime.driverGetVersion"),
         *("cuda.alloc", "cuda.get_current_stream", "cuda.get_device_id", "cuda.Stream"),
         *("cuda.Stream.is_capturing", "cuda.Stream.begin_capture", "cuda.Stream.end_capture"),
         *("cuda.Module.load", "cuda.Module.get_function", "cuda.driver.funcSetAttribute"),
@@ -123,7 +124,7 @@ def test_the_real_cublaslt_bindings_take_our_arguments():
         for name in ("MatmulHeuristicResult", *LT_ENUMS):
             setattr(fake.lt, name, getattr(real, name))
         x = fake.asarray(np.ones((64, 64), "float16"))
-        gemm(x, x.T, alpha=2, bias=x[0], activation="gelu_tanh", tier="cublas")
+        gemm(x, x.T, alpha=2, bias=x[0], tier="cublas")
     assert tried == names
 
 
@@ -150,6 +151,7 @@ def test_the_validator_and_the_planners_take_real_arrays(monkeypatch):
 
     monkeypatch.setattr(device, "describe", lambda number: Gpu(80, 108, 163 << 10, 0))
     monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda device_id: double.Stream())
+    monkeypatch.setattr(cupy.cuda.runtime, "driverGetVersion", lambda: 12090)
     for name in ("cublas", "cuda"):
         monkeypatch.setattr(registry.load(name), "missing", lambda variant: None)
     a, backwards = array(0, (16, 4)), array(512, (-16, -4))
