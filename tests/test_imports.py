@@ -61,9 +61,9 @@ def test_a_part_imports_only_what_lies_below_it(part):
         assert imported(path.read_text()) <= {part, *ALLOWED[part]}, path
 
 
-def test_core_reaches_the_whole_package_only_for_the_matmul_operator():
+def test_core_never_imports_the_whole_package():
     whole = re.compile(r"^\s*import tiers$", re.M)
-    assert [x.name for x in sources("core") if whole.search(x.read_text())] == ["operators.py"]
+    assert [x.name for x in sources("core") if whole.search(x.read_text())] == []
 
 
 def test_core_names_no_gpu_library():

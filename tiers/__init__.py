@@ -15,6 +15,7 @@ _import_module("tiers.core.parallel.openmp")  # first, before anything else load
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl
 
 from tiers.core.errors import UnsupportedError
+from tiers.core.operands import operators as _operators
 from tiers.core.operands.block_quantized import BlockQuantized
 from tiers.core.operands.quantized import Quantized, quantize
 from tiers.core.plan import Plan
@@ -27,6 +28,8 @@ from tiers.interop.einsum import einsum
 from tiers.interop.matmul import matmul
 from tiers.interop.tensordot import dot, tensordot
 from tiers.packed.prepacked import Prepacked, prepack
+
+_operators.package.gemm, _operators.package.matmul = gemm, matmul
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,15 +1,12 @@
 """`@` and `numpy.matmul`, for the operands that are not arrays. Both mean `tiers.gemm`."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-
-def _tiers() -> Any:
-    """Return the package. It imports this module, so we can ask for it only once it is whole."""
-    import tiers
-
-    return tiers
+#: `tiers` puts its `gemm` and `matmul` here. They need this module, so it cannot import them.
+package = SimpleNamespace()
 
 
 class MatmulOperators:
@@ -18,19 +15,19 @@ class MatmulOperators:
     __slots__ = ()
 
     def __matmul__(self: Any, other: Any) -> Any:
-        return _tiers().gemm(self, other)
+        return package.gemm(self, other)
 
     def __rmatmul__(self: Any, other: Any) -> Any:
-        return _tiers().gemm(other, self)
+        return package.gemm(other, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy calls this for ``array @ self``, before `__rmatmul__` has a turn."""
         if ufunc is not np.matmul or method != "__call__":
             return NotImplemented
         if not options:
-            return _tiers().gemm(*operands)
+            return package.gemm(*operands)
         # `array @= self` also names the axes, and they are the usual ones.
         (out,) = options.get("out", (None,))
         if out is operands[0]:
             options.pop("axes", None)
-        return _tiers().matmul(*operands, **options)
+        return package.matmul(*operands, **options)
