@@ -197,7 +197,7 @@ def reports(a, b, out=None, **modes):
     """Return the floating-point errors that NumPy reports of a product, and the result."""
     seen = []
     with np.errstate(call=lambda error, _: seen.append(error), **modes):
-        return seen, np.matmul(a, b, out)
+        return seen, np.matmul(a, b, out).copy()
 
 
 @pytest.mark.parametrize("dtype", "efdFD")
@@ -236,7 +236,9 @@ def test_floating_point_errors_are_numpys_wherever_they_arise(dtype, error):
             b[item, 0, -1] = values[1]
             out = np.zeros((*shape, 2), dtype)[..., 0] if strided else None
             for modes in {"all": "call"}, {"all": "call", "under": "ignore"}:
-                expected, numbers = reports(a, b, **modes)
+                expected, numbers = reports(a, b, out, **modes)
+                if strided:
+                    out[...] = 7
                 with accelerate():
                     seen, result = reports(a, b, out, **modes)
                 assert seen == expected

@@ -133,7 +133,7 @@ def test_einsum_takes_every_form_of_optimize_that_numpy_does(rng):
     refused = [1, 2.5, [], ("greedy",), ("greedy", "1"), ("greedy", None), ("greedy", 1, 2)]
     for optimize in (None, True, "optimal", *limits, *paths, *refused):
         assert_like_numpy("einsum", "ij,jk,kl", c, c, c, optimize=optimize)
-        assert_like_numpy("einsum", "ii", c, optimize=optimize if optimize not in paths else None)
+        assert_like_numpy("einsum", "ij->j", c, optimize=None if optimize in paths else optimize)
     for optimize, error in [("best", KeyError), (["einsum_path", (0, 1)], RuntimeError)]:
         for einsum in (np.einsum, tiers.einsum):
             with pytest.raises(error):
