@@ -144,7 +144,12 @@ def test_what_only_the_cpu_has_is_refused(cupy):
 
 
 @pytest.mark.parametrize(
-    "tier", ["cublas", "cuda", "cuda:naive", pytest.param("cuda:warps", marks=pytest.mark.slow)]
+    "tier",
+    [
+        "cublas",
+        "cuda:naive",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("cuda", "cuda:warps")),
+    ],
 )
 def test_float32_subnormals_are_kept(cupy, tier):
     small = np.full((40, 40), 2.0**-140, np.float32)

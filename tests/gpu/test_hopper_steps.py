@@ -54,7 +54,7 @@ def test_a_long_k_takes_many_phases(tier, rng):
     assert_same(gemm(a, b, tier=tier), product(a, b))
 
 
-@pytest.mark.parametrize("tier", STEPS)
+@pytest.mark.parametrize("tier", [pytest.param(STEPS[0], marks=pytest.mark.slow), STEPS[1]])
 @pytest.mark.parametrize("n", [96, 99])
 def test_aligned_rows_that_end_raggedly_are_not_overrun(tier, n, rng):
     a, b = operands(rng, (20, 8), (8, 104))

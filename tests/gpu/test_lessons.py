@@ -1,6 +1,7 @@
 """The part of the GPU lessons that running them without a GPU does not reach."""
 
 import numpy as np
+import pytest
 
 from tiers.learn.gpu import launch, time_on_gpu
 
@@ -14,6 +15,7 @@ def test_a_kernel_is_counted_on_the_simulator_and_then_run_once_on_the_gpu(doubl
     assert len(double.state.launches) == 1
 
 
+@pytest.mark.slow
 def test_the_ladder_is_timed_beside_cublas(double, capsys):
     time_on_gpu(["cuda:coalesced"], "float32", n=4)
     printed = capsys.readouterr().out

@@ -1,8 +1,10 @@
 """The two steps for Hopper GPUs, which load through tensor maps and multiply with wgmma.
 
 `tiers/gpu/tensor_map.py` defines boxes, lines, and which operands the copy engine can address.
-These kernels have run only on the simulator. docs/performance.md has the prototypes that
-were timed on an H200.
+These kernels have run only on the simulator. docs/performance.md has the prototypes that were timed
+on an H200, which had the same main loops, but not the general epilogue or wgmma.cu's stores. Two
+gains were left out for simplicity: setmaxnreg, 6% with gelu, and programmatic dependent launch,
+10% at 1024 cubed.
 """
 
 import math
