@@ -18,10 +18,13 @@ from tiers.testing import check_gemm
 DTYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", "int8"]
 
 
-@cupy_double.on("80", slow=["70"])
-@pytest.mark.parametrize(
-    "dtype", [pytest.param(x, marks=[pytest.mark.slow] * (x != "float16")) for x in DTYPES]
-)
+def test_plain_layouts_pass_the_checker(double):
+    report = check_gemm("cublas", dtypes="float32", device="gpu", contiguous=True)
+    assert report.ok, str(report)
+
+
+@cupy_double.on(slow=["70", "80"])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_it_passes_the_checker(cupy, dtype):
     if dtype == "bfloat16" and cupy_double.is_old(cupy):
         pytest.skip("it refuses bfloat16 here")
