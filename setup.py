@@ -15,8 +15,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError, OptionError
 from setuptools.modified import newer_group
 
-# The C++ files of the kernels, one for each instruction set, and the extension that holds them.
-KERNELS, KERNELS_EXTENSION = Path("tiers/packed/kernels/isa"), "tiers.packed.tables"
+# The folder whose C++ files are linked into this extension.
+KERNELS, KERNELS_EXTENSION = Path("tiers/packed"), "tiers.packed.tier"
 # Only these files may use more than the baseline, and they run only after the CPU is asked.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -27,8 +27,8 @@ X86_FLAGS = {
     "avx512_vnni": [*AVX512, "-mavx512vnni"],
 }
 # These let the tests run other CPUs' kernels, and are built only with GEMM_TIERS_EMULATED=1.
-EMULATED = {"emulated"}
-THREADED = {"tiers.core.parallel.threads", "tiers.packed.runner"}
+EMULATED = {"emulated", "emulated_avx2", "emulated_neon"}
+THREADED = {"tiers.core.parallel.threads", KERNELS_EXTENSION}
 # Python's own -fwrapv would keep the compiler from simplifying loop indices.
 HOT_FLAGS = ["-O3", "-fno-wrapv", "-falign-loops=64"]
 HOT = {
@@ -36,10 +36,9 @@ HOT = {
     "tiers.blocked.loops": [*HOT_FLAGS, "-fno-inline"],
     "tiers.core.operands.rounding": [*HOT_FLAGS, "-fno-trapping-math"],
     "tiers.interop.accelerate.loops": ["-O3"],
-    "tiers.interop.booleans.product": HOT_FLAGS,
+    "tiers.packed.booleans.product": HOT_FLAGS,
     "tiers.learn.smollm.steps": HOT_FLAGS,
-    "tiers.packed.loops": HOT_FLAGS,
-    "tiers.packed.packing": HOT_FLAGS,
+    KERNELS_EXTENSION: ["-O2", "-fno-wrapv", "-fvisibility=hidden"],
 }
 
 # The compiler may not fuse a multiply with an add by itself: bits would vary with the CPU.
@@ -100,7 +99,7 @@ class BuildExtensions(build_ext):
             annotate=str(self.annotate).lower() in ("1", "true", "on", "yes"),
             force=self.force,
         )
-        kernels = [x for x in KERNELS.glob("*.cpp") if WITH_EMULATED or x.stem not in EMULATED]
+        kernels = [x for x in KERNELS.rglob("*.cpp") if WITH_EMULATED or x.stem not in EMULATED]
         with ThreadPoolExecutor(self.parallel) as pool:
             # The kernels take longest, so they start first.
             objects = {
@@ -149,8 +148,12 @@ class BuildExtensions(build_ext):
     def kernel_flags(self, source: Path) -> list[str]:
         """Return the flags for the file of one instruction set."""
         flags = HOT_FLAGS + KERNEL_FLAGS
-        if source.stem in EMULATED:  # Its vectors are wider than any register: slow to optimise.
+        if source.parent.name != "isa":
+            return [*flags, "-O2"]
+        if source.stem == "emulated":  # Its vectors are wider than any register: slow to optimise.
             return [*flags, "-O1"]
+        if source.stem in (*EMULATED, "fused"):  # These are seldom run, and slow in any case.
+            return [*flags, "-Og"]
         x86_flags = X86_FLAGS.get(source.stem, [])
         # On macOS, -arch names the CPUs to compile for. A universal2 Python names two at once.
         cpus = {cpu for flag, cpu in pairwise(self.compiler.compiler_so) if flag == "-arch"}

@@ -1,7 +1,7 @@
 """Time the five loops around micro-kernels of other shapes, and with other block sizes.
 
-This is how the shipped tile and the fractions in `tiers/packed/blocking.pyx` are chosen. It needs
-a C++ compiler, and an x86 CPU with AVX2 or AVX-512.
+This is how the shipped tile and the fractions in `tiers/packed/lesson/blocking.pxi` are chosen.
+It needs a C++ compiler, and an x86 CPU with AVX2 or AVX-512.
 """
 
 import argparse
@@ -17,13 +17,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tiers
-from tiers.packed import lab, tables
+from tiers.packed import tier
 
 # Rows, and vectors in a row. Each leaves registers for a row of b and one element of a.
 SHAPES = {"avx2": [(6, 2), (4, 3)], "avx512": [(6, 4), (8, 3), (9, 3), (5, 5), (12, 2), (14, 2)]}
 SOURCE = """
-#include "tiers/packed/kernels/isa/{variant}.h"
-#include "tiers/packed/kernels/microkernel.h"
+#include "tiers/packed/isa/{variant}.h"
+#include "tiers/packed/lesson/microkernel.h"
 extern "C" void kernel(const Tile *tile) {{
     if (tile->rows == {rows} && tile->cols == {vectors} * LANES<float>)
         return multiply_tile<Plain<float>, {rows}, {vectors}, false>(*tile);
@@ -54,19 +54,19 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[720, 1500])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    variant = tables.find(None).name.partition(":")[2]
-    shipped, lanes = lab.describe(), {"avx2": 8, "avx512": 16}[variant]
+    variant = tier.find(None).name.partition(":")[2]
+    shipped, lanes = tier.describe(), {"avx2": 8, "avx512": 16}[variant]
 
-    rivals: dict[str, Callable] = {"numpy": np.matmul, "shipped": lab.multiply}
+    rivals: dict[str, Callable] = {"numpy": np.matmul, "shipped": tier.multiply}
     with tempfile.TemporaryDirectory() as folder:
         for rows, vectors in SHAPES[variant]:
             kernel = compile_kernel(variant, rows, vectors, folder)
             tile = {"kernel": kernel, "mr": rows, "nr": vectors * lanes}
-            rivals[f"tile {rows} x {vectors * lanes}"] = partial(lab.multiply, **tile)
+            rivals[f"tile {rows} x {vectors * lanes}"] = partial(tier.multiply, **tile)
     for name, unit in (("kc", 16), ("nc", shipped["nr"])):
         for factor in (0.5, 1.5, 2):
             size = round(shipped[name] * factor / unit) * unit
-            rivals[f"{name} = {size}"] = partial(lab.multiply, **{name: size})
+            rivals[f"{name} = {size}"] = partial(tier.multiply, **{name: size})
 
     print(f"{variant}, float32, one thread: {shipped['mr']} x {shipped['nr']} ships, with", end=" ")
     print(f"kc = {shipped['kc']} and nc = {shipped['nc']}. Speeds are against NumPy.")

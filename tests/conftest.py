@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from shared.support import EMULATED, TIERS, slow_if, takes
 
 from tiers.core.parallel.threads import OPENMP, default_threads
+from tiers.packed import planning
 
 # Each simulated kernel must be compiled, so only one of float32 and one of 16 bits run by default.
 SELDOM = {tier for tier in TIERS if "cudasim" in tier} - {"cudasim:warps", "cudasim:tensor"}
@@ -20,6 +21,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],  # It depends on the machine's load.
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pin-plans", action="store_true", help="rewrite tests/packed/plans.txt")
 
 
 def pytest_configure(config):
@@ -63,4 +68,10 @@ def rng():
 def own_config_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEMM_TIERS_CONFIG", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def same_plans_on_any_cpu():
+    with planning(cpu="default"):
         yield

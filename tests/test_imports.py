@@ -79,6 +79,6 @@ def test_every_kind_of_import_is_seen():
 from tiers.core.plan cimport Plan
     import tiers.gpu.device
 from tiers import blas, gemm
-#include "tiers/packed/kernels/table.h"
+#include "tiers/packed/lesson/contract.h"
 """
     assert imported(text) == {"core", "gpu", "blas", "dispatch", "packed"}

@@ -27,7 +27,7 @@ from tiers.interop.cblas import cblas_gemm
 from tiers.interop.einsum import einsum
 from tiers.interop.matmul import matmul
 from tiers.interop.tensordot import dot, tensordot
-from tiers.packed.prepacked import Prepacked, prepack
+from tiers.packed.weights.prepacked import Prepacked, prepack
 
 _operators.package.gemm, _operators.package.matmul = gemm, matmul
 

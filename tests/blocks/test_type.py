@@ -14,7 +14,7 @@ from shared.support import assert_same, reopen
 from blocks.support import FORMATS, SCALE_FACTORS, random_blocks
 from tiers import BlockQuantized, Quantized, gemm, prepack, quantize
 from tiers.core.operands.quantized import _quantize_along
-from tiers.packed.columns import take_columns
+from tiers.packed.weights.columns import take_columns
 
 # An error is at most this share of the largest magnitude in its block.
 ERROR = {"int4": 1 / 14, "int8": 1 / 254}

@@ -28,7 +28,7 @@ def machine(monkeypatch):
 
     def pretend(kernels, platform="linux", blas="scipy-openblas"):
         best = SimpleNamespace(name=f"packed:{kernels}")
-        monkeypatch.setattr(crossovers, "tables", SimpleNamespace(find=lambda _: best))
+        monkeypatch.setattr(crossovers, "tier", SimpleNamespace(find=lambda _: best))
         monkeypatch.setattr(crossovers, "sys", SimpleNamespace(platform=platform))
         config = {"Build Dependencies": {"blas": {"name": blas}}}
         monkeypatch.setattr(scipy, "show_config", lambda mode: config)

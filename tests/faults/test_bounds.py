@@ -15,7 +15,7 @@ from shared.support import EMULATED
 import tiers
 from faults.random_calls import FILLING, RandomCalls, between_guard_pages, on_the_heap
 from faults.support import cpu_tiers, python
-from tiers.packed.runner import forget_workspace
+from tiers.packed.tier import set_workspace
 
 COUNT = int(os.environ.get("GEMM_TIERS_RANDOM_CALLS", 100))
 ALLOCATORS = {
@@ -28,7 +28,7 @@ TIERS = [*cpu_tiers("blocked", "packed", "blas"), *(f"packed:{name}" for name in
 
 def check(call, expected, tier):
     before = [x.memory.copy() for x in call.inputs]
-    forget_workspace()
+    set_workspace(None)  # A spare may be larger than the plan needs, which would hide an overrun.
     result = tiers.gemm(**call.awkward, tier=tier)
     if call.plain.get("activation") in (None, "relu", "relu6"):
         assert_array_equal(result, expected)
@@ -80,9 +80,7 @@ def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k
 def test_the_random_calls_reach_every_path():
     calls = (RandomCalls([0, number], on_the_heap).call() for number in range(1200))
     paths = {tiers.explain(**call.awkward, tier="packed").path for call in calls}
-    assert paths >= {"packed", "prepacked", "small", "tiny", "outer", "dot"}
-    assert paths >= {"overlap", "across", "scalars", "narrow", "few sums"}
-    assert paths >= {f"few {x}{y}" for x in ("rows", "columns") for y in ("", ", dots")}
+    assert paths | {"codes", "unpacked", "rounded"} == set(tiers.packed.PATHS)
 
 
 def test_the_calls_with_weights_reach_their_paths():

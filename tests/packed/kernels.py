@@ -1,37 +1,45 @@
-"""Running packed on any table of kernels, even "emulated", which no tier name reaches."""
+"""Running packed on any variant, even "emulated", which no tier name reaches."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
 from tiers.core.call import make_explain, make_gemm
-from tiers.packed import tables
+from tiers.packed.tier import RUNNABLE
 
-TABLES = list(tables.RUNNABLE)
+# The others, such as "avx2 without VNNI", differ from one of these only in a few kernels.
+VARIANTS = [name for name in RUNNABLE if " " not in name]
 
 
-def _choose(problem, table):
-    return tiers.packed, tiers.packed.plan(problem, table)
+def built(variant):
+    if variant not in RUNNABLE:
+        pytest.skip("only `make test` builds the emulated variants")
+    return variant
+
+
+def _choose(problem, variant):
+    return tiers.packed, tiers.packed.plan(problem, variant)
 
 
 _gemm, _explain = make_gemm(_choose, "portable", __name__), make_explain(_choose, __name__)
 
 
-def gemm_on(table, *args, **options):
-    return _gemm(*args, tier=table, **options)
+def gemm_on(variant, *args, **options):
+    return _gemm(*args, tier=variant, **options)
 
 
-def explain_on(table, *args, **options):
-    return _explain(*args, tier=table, **options)
+def explain_on(variant, *args, **options):
+    return _explain(*args, tier=variant, **options)
 
 
-def assert_writes_only_the_product(table, a, b, values=None):
+def assert_writes_only_the_product(variant, a, b, values=None):
     """`values` is the matrix that a prepacked b holds."""
     values = b if values is None else values
     frame = np.full((len(a) + 2, values.shape[1] + 2), 77, a.dtype)
     wanted = frame.copy()
     wanted[1:-1, 1:-1] = a @ values.astype(a.dtype)
-    gemm_on(table, a, b, out=frame[1:-1, 1:-1])
+    gemm_on(variant, a, b, out=frame[1:-1, 1:-1])
     assert_array_equal(frame, wanted, f"{a.shape} @ {values.shape}")
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from tiers.packed.columns import take_columns
+from tiers.packed.weights.columns import take_columns
 
 
 @pytest.mark.parametrize("n", [3, 301])

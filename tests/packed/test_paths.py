@@ -1,12 +1,13 @@
-"""Every path is reached, says so through explain, and is exact on every table of kernels."""
+"""Every path is reached, says so through explain, and is exact on every variant."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from packed.kernels import TABLES, explain_on, gemm_on, whole_numbers
+from packed.kernels import VARIANTS, built, explain_on, gemm_on, whole_numbers
 from tiers.core.rules import DTYPE_NAMES
+from tiers.packed import planning
 
 
 def matrices(m, n, k, order="CC", dtype="float32", batch=()):
@@ -23,12 +24,13 @@ def exact(a, b, dtype):
 CASES = {
     "packed": [(1100, 150, 300), (30, 2100, 60), (131, 70, 600, "FF"), (67, 1300, 520, "CF")],
     "overlap": [(30, 2100, 131), (7, 1024, 150), (67, 1300, 520), (20, 700, 300, "FC")],
-    "small": [(13, 19, 7), (200, 13, 9), (7, 5, 250, "FC")],
-    "outer": [(67, 131, 1)],
-    "few rows": [(1, 523, 150), (2, 300, 131), (6, 1024, 67), (23, 300, 63)],
-    "few columns": [(523, 1, 150, "FC"), (301, 5, 131, "FC")],
-    "few rows, dots": [(1, 37, 150, "CF"), (4, 37, 2777, "CF"), (11, 70, 131, "CF"), (3, 4, 2500)],
-    "few columns, dots": [(37, 1, 150), (70, 3, 2777)],
+    "small": [(13, 19, 7), (200, 13, 9), (7, 5, 250, "FC"), (67, 131, 1)],
+    "row streams": [(1, 523, 150), (523, 1, 150, "FC")],
+    "few rows": [(2, 300, 131), (6, 1024, 67), (23, 300, 63), (301, 5, 131, "FC")],
+    "dots": [
+        *[(1, 37, 150, "CF"), (4, 37, 2777, "CF"), (11, 70, 131, "CF"), (3, 4, 2500)],
+        *[(37, 1, 150), (70, 3, 2777)],
+    ],
     "dot": [(1, 1, 77), (1, 1, 9001)],
     "across": [(200, 3, 3), (700, 1, 2), (531, 4, 4), (1, 300, 3, "CF")],
     "narrow": [(531, 2, 4), (603, 1, 7), (40, 2, 30, "CF"), (21, 33, 50), (1, 300, 7, "CF")],
@@ -40,119 +42,137 @@ ALL_CASES = [(path, case) for path, cases in CASES.items() for case in cases]
 
 @pytest.mark.parametrize(("path", "case"), ALL_CASES, ids=str)
 def test_the_shape_chooses_the_path(path, case):
-    assert tiers.explain(*matrices(*case), tier="packed").path == path
+    with planning(cpu="zen3"):
+        assert explain_on(built("avx2, emulated"), *matrices(*case)).path == path
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize(
+    ("path", "case", "batch"),
+    [
+        ("dots", (1, 5, 500_000), ()),
+        ("integer loops", (12, 1, 12), (200,)),
+        ("across", (9497, 6, 1), ()),
+    ],
+)
+def test_few_columns_of_integers_are_not_packed_into_empty_tiles(path, case, batch):
+    assert tiers.explain(*matrices(*case, dtype="int8", batch=batch)).path == path
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", DTYPE_NAMES)
-def test_every_path_is_exact(table, dtype):
+def test_every_path_is_exact(variant, dtype):
     for _, (m, n, k, *order) in ALL_CASES:
-        if table == "emulated" and m * n * k > 1e7:  # Its multiply-add is a call for each lane.
+        if variant == "emulated" and m * n * k > 1e7:  # Its multiply-add is a call for each lane.
             m = 25
         a, b = matrices(m, n, k, *order, dtype=dtype)
-        assert_array_equal(gemm_on(table, a, b), exact(a, b, a.dtype), f"{m} x {n} x {k}")
+        assert_array_equal(gemm_on(variant, a, b), exact(a, b, a.dtype), f"{m} x {n} x {k}")
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_every_path_ends_in_the_same_finish(table):
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_path_ends_in_the_same_finish(variant):
     for _, case in ALL_CASES:
         a, b = matrices(*case)
         c, bias = whole_numbers(case[:2], "float32", 3), whole_numbers(case[1:2], "float32", 4)
         wanted = np.maximum(2 * (a @ b) - c + bias, 0)
-        gemm_on(table, a, b, c, alpha=2, beta=-1, bias=bias, activation="relu", out=c)
+        gemm_on(variant, a, b, c, alpha=2, beta=-1, bias=bias, activation="relu", out=c)
         assert_array_equal(c, wanted, str(case))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "int32", "int64", "complex64"])
-def test_every_size_of_tile_writes_only_itself(table, dtype):
-    mr, nr, *_ = tiers.packed.block_sizes(dtype, table)
+def test_every_size_of_tile_writes_only_itself(variant, dtype):
+    mr, nr, *_ = tiers.packed.block_sizes(dtype, variant)
     a, b = matrices(mr + 1, nr + 1, 5, dtype=dtype)
     for m in range(1, mr + 2):
         for n in range(1, nr + 2):
             frame, wanted = np.full((2, mr + 3, nr + 3), 77, dtype)
             wanted[1 : m + 1, 1 : n + 1] = a[:m] @ b[:, :n]
-            gemm_on(table, a[:m], b[:, :n], out=frame[1 : m + 1, 1 : n + 1])
+            gemm_on(variant, a[:m], b[:, :n], out=frame[1 : m + 1, 1 : n + 1])
             assert_array_equal(frame, wanted)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "int64", "complex64"])
 @pytest.mark.parametrize("m", [1, 8, 31])
-def test_prepacked_slivers_suit_every_table(table, dtype, m):
+def test_prepacked_slivers_suit_every_variant(variant, dtype, m):
     a, b = matrices(m, 203, 601, dtype=dtype)
-    assert explain_on(table, a, tiers.prepack(b)).path == "prepacked"
-    assert_array_equal(gemm_on(table, a, tiers.prepack(b)), exact(a, b, a.dtype))
+    assert explain_on(variant, a, tiers.prepack(b)).path in (
+        "prepacked",
+        "overlap",
+        "sliver streams",
+    )
+    assert_array_equal(gemm_on(variant, a, tiers.prepack(b)), exact(a, b, a.dtype))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "int64", "complex64"])
-def test_many_tiny_products(table, dtype):
+def test_many_tiny_products(variant, dtype):
     for m, n, k in [(4, 4, 4), (7, 1, 7), (1, 1, 70), (7, 1, 37), (6, 6, 1), (13, 70, 9)]:
         a, b = matrices(m, n, k, batch=(3, 50), dtype=dtype)
         c = whole_numbers((3, 47, m, n), dtype, 3)
         a, b = a[:, :47], b[:, 3:]  # so that the two batch axes cannot merge
         if m * n * k > 64:
-            assert explain_on(table, a, b, c).path == "tiny"
+            assert explain_on(variant, a, b, c).path == "tiny"
         elif m == 4 and dtype == "float32":
-            assert explain_on(table, a, b).path == "tiny"
+            assert explain_on(variant, a, b).path == "tiny"
         for x, y in [(a, b), (a[:1, :1], b.mT.copy().mT), (np.flip(a), b[:, :1])]:
             wanted = exact(x, y, a.dtype)
-            assert_array_equal(gemm_on(table, x, y), wanted)
+            assert_array_equal(gemm_on(variant, x, y), wanted)
             out = np.asfortranarray(c)
-            assert_array_equal(gemm_on(table, x, y, out, out=out), wanted + c)
+            assert_array_equal(gemm_on(variant, x, y, out, out=out), wanted + c)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("a_type", ["int8", "uint8"])
 @pytest.mark.parametrize("b_type", ["int8", "uint8"])
 @pytest.mark.parametrize("k", [1, 6, 67, 2301])
-def test_bytes_never_saturate_whatever_their_signs_and_zero_points(table, a_type, b_type, k):
+def test_bytes_never_saturate_whatever_their_signs_and_zero_points(variant, a_type, b_type, k):
     rng = np.random.default_rng(k)
     a, a_zero = (rng.integers(0, 256, s, np.uint8).view(a_type) for s in [(19, k), (19, 1)])
     b, b_zero = (rng.integers(0, 256, s, np.uint8).view(b_type) for s in [(k, 83), (1, 83)])
     a[0], b[:, 0] = np.iinfo(a_type).max, np.iinfo(b_type).max
     wide_a, wide_b = a.astype(np.int64), b.astype(np.int64)
-    assert_array_equal(gemm_on(table, a, b, out_dtype="int32"), wide_a @ wide_b)
-    product = gemm_on(table, tiers.Quantized(a, 1, a_zero), tiers.Quantized(b, 1, b_zero))
+    assert_array_equal(gemm_on(variant, a, b, out_dtype="int32"), wide_a @ wide_b)
+    product = gemm_on(variant, tiers.Quantized(a, 1, a_zero), tiers.Quantized(b, 1, b_zero))
     assert_array_equal(product.data, (wide_a - a_zero) @ (wide_b - b_zero))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", DTYPE_NAMES)
-def test_stacks_of_a_few_numbers_each_in_every_layout(table, dtype):
+def test_stacks_of_a_few_numbers_each_in_every_layout(variant, dtype):
     layouts = [lambda x: x, np.asfortranarray, np.flip, lambda x: x.mT.copy().mT]
     for m, n, k in [(1, 1, 1), (2, 2, 2), (3, 1, 3), (1, 1, 7), (2, 3, 4)]:
         a, b = matrices(m, n, k, dtype=dtype, batch=(301,))
         bias = whole_numbers((n,), dtype, 3)
         for layout in layouts:
             x, y, out = layout(a), layout(b), layout(np.empty((301, m, n), a.dtype))
-            assert explain_on(table, x, y).path == "across"
+            is_wide_dot = k == 7 and dtype in ("int64", "uint64") and layout is not layouts[1]
+            assert explain_on(variant, x, y).path == ("integer loops" if is_wide_dot else "across")
             wanted = exact(x, y, a.dtype)
-            assert_array_equal(gemm_on(table, x, y, out=out), wanted)
-            assert_array_equal(gemm_on(table, x, y, bias=bias), wanted + bias)
+            assert_array_equal(gemm_on(variant, x, y, out=out), wanted)
+            assert_array_equal(gemm_on(variant, x, y, bias=bias), wanted + bias)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", ">f4"])
 @pytest.mark.parametrize(("k", "n"), [(2, 1), (3, 1), (4, 1), (2, 2), (3, 3), (4, 4)])
-def test_an_image_by_a_colour_matrix(table, dtype, k, n):
+def test_an_image_by_a_colour_matrix(variant, dtype, k, n):
     image, b = whole_numbers((5, 211, k), "uint8", 1), whole_numbers((k, n), "float32", 2)
     for a in (image.astype(dtype), image.astype(dtype)[:, 3:]):
         wanted = a.astype("float32") @ b
-        assert_array_equal(gemm_on(table, a, b, out_dtype="float32"), wanted)
-        rectified = gemm_on(table, a, b, alpha=2, activation="relu", out_dtype="float16")
+        assert_array_equal(gemm_on(variant, a, b, out_dtype="float32"), wanted)
+        rectified = gemm_on(variant, a, b, alpha=2, activation="relu", out_dtype="float16")
         assert_array_equal(rectified, np.maximum(2 * wanted, 0))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
-def test_the_kernel_that_packs_as_it_goes_takes_every_number_of_rows(table, dtype):
+def test_the_kernel_that_packs_as_it_goes_takes_every_number_of_rows(variant, dtype):
     a, b = matrices(32, 467, 300, dtype=dtype)
     wanted = exact(a, b, a.dtype)
     for weights in (b, tiers.prepack(b)):
         for m in [*range(1, 15), 19, 25, 32]:
-            assert_array_equal(gemm_on(table, a[:m], weights), wanted[:m], str(m))
+            assert_array_equal(gemm_on(variant, a[:m], weights), wanted[:m], str(m))
 
 
 def test_an_evenly_spaced_stack_is_folded_into_one_product():

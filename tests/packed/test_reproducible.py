@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tiers
-from packed.kernels import TABLES, gemm_on
+from packed.kernels import VARIANTS, gemm_on
 
 
 @pytest.fixture(params=["float32", "float64", "bfloat16", "complex64", "complex128"])
@@ -46,13 +46,13 @@ def test_whatever_the_strides_and_packing(case):
     assert same_bits(tiers.gemm(a[:1], tiers.prepack(b), reproducible=True), whole[:1])
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_whichever_kernel_runs(case, table):
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_whichever_kernel_runs(case, variant):
     a, b, _ = case
     real = a.dtype.kind != "c"
     for activation in ("gelu", "gelu_tanh", "sigmoid", "tanh", "silu") if real else (None,):
         options = {"alpha": 0.07, "bias": b[0], "activation": activation, "reproducible": True}
-        assert same_bits(gemm_on(table, a[:7], b, **options), tiers.gemm(a[:7], b, **options))
+        assert same_bits(gemm_on(variant, a[:7], b, **options), tiers.gemm(a[:7], b, **options))
 
 
 def test_the_order_is_chains_of_256_fused_steps():
@@ -65,11 +65,11 @@ def test_the_order_is_chains_of_256_fused_steps():
     assert tiers.gemm(np.float32([-1, x]), np.float32([1, x]), reproducible=True) == 2**-11 + 2**-24
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_whichever_kernel_dequantizes(table, rng):
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_whichever_kernel_dequantizes(variant, rng):
     a, b = (tiers.quantize(rng.standard_normal((40, 40)), "int8") for _ in range(2))
     options = {"out_dtype": "float32", "activation": "gelu", "reproducible": True}
-    assert same_bits(gemm_on(table, a, b, **options), tiers.gemm(a, b, **options))
+    assert same_bits(gemm_on(variant, a, b, **options), tiers.gemm(a, b, **options))
 
 
 @pytest.mark.parametrize("a_type", ["int8", "uint8"])

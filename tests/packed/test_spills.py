@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tiers.packed import tables
+from tiers.packed import tier
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 code")
 
@@ -39,8 +39,8 @@ def spilling(loops):
 
 
 def test_no_kernel_spills():
-    loops = list(inner_loops(tables.__file__))
-    for kernel in ("peak<float>", "sized_kernel", "dot_tiles<", "complex_dots<"):
+    loops = list(inner_loops(tier.__file__))
+    for kernel in ("peak<float>", "sized_kernel", "dot_tiles<", "complex_strip<"):
         for register in ("ymm", "zmm"):
             assert any(kernel in name and register in "".join(body) for name, body in loops)
     assert spilling(loops) == []

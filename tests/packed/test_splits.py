@@ -21,7 +21,7 @@ SPLITS = {
 @pytest.fixture(autouse=True)
 def plans_for_threads(monkeypatch):
     """A build without OpenMP then makes the same tasks, and runs them one after another."""
-    monkeypatch.setattr(tiers.packed.planner, "OPENMP", True)
+    monkeypatch.setattr(tiers.packed.tier, "OPENMP", True)
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -69,7 +69,9 @@ def test_each_output_belongs_to_exactly_one_task_for_each_part_of_k(count, m, n,
         plan = tiers.explain(stack(m, k), stack(k, n), threads=threads, tier="packed")
         assert min(threads, 2) <= plan.threads <= threads
         owners = np.zeros((count, m, n), np.uint8)
-        for first, stop, top, bottom, left, right in plan._tasks():
+        for task in plan._tasks():
+            first, stop, region = task.values()
+            top, bottom, left, right, *_ = region.values()
             assert first < stop <= count and top < bottom <= m and left < right <= n
             owners[first:stop, top:bottom, left:right] += 1
         parts = re.search(r"k is cut into (\d+) parts", plan.reason)

@@ -1,42 +1,42 @@
-"""One or two rows, for which some tables cut b into quarters and read those side by side."""
+"""One or two rows, for which we cut b into quarters and read those side by side."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from packed.kernels import TABLES, assert_writes_only_the_product, gemm_on, whole_numbers
+from packed.kernels import VARIANTS, assert_writes_only_the_product, gemm_on, whole_numbers
 
 FLOATS = ["float32", "float64", "complex64", "complex128"]
-on_every_table = pytest.mark.parametrize("table", TABLES)
+on_every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
 
-@on_every_table
+@on_every_variant
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("order", "CF")
-def test_every_remainder_of_the_lines_and_of_the_lanes(table, dtype, order):
+def test_every_remainder_of_the_lines_and_of_the_lanes(variant, dtype, order):
     a, b = whole_numbers((1, 600), dtype, 1), whole_numbers((600, 80), dtype, 2).copy(order)
     for n in [*range(2, 10), *range(65, 74)]:
         for k in (1, 3, *range(130, 147, 3), 599):
-            assert_writes_only_the_product(table, a[:, :k], b[:k, :n])
+            assert_writes_only_the_product(variant, a[:, :k], b[:k, :n])
 
 
-@on_every_table
+@on_every_variant
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "int8"])
-def test_every_remainder_of_the_slivers(table, dtype):
+def test_every_remainder_of_the_slivers(variant, dtype):
     a = whole_numbers((2, 37), "float64" if dtype == "float64" else "float32", 1)
     for n in [*range(9, 200, 13), *range(257, 520, 43)]:
         b = whole_numbers((37, n), dtype, 2)
         for rows in (a[:1], a, np.asfortranarray(a)):
-            assert_writes_only_the_product(table, rows, tiers.prepack(b), b)
+            assert_writes_only_the_product(variant, rows, tiers.prepack(b), b)
 
 
-@on_every_table
+@on_every_variant
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_dot_products_that_no_inner_cache_holds(table, dtype):
+def test_dot_products_that_no_inner_cache_holds(variant, dtype):
     a, b = whole_numbers((2, 600_040), dtype, 1)
     for k in (600_001, 600_031, 600_040):
-        assert gemm_on(table, a[:k], b[:k]) == a[:k] @ b[:k]
+        assert gemm_on(variant, a[:k], b[:k]) == a[:k] @ b[:k]
 
 
 @pytest.mark.parametrize(("n", "k"), [(41, 17001), (4203, 1030)])

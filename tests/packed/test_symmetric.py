@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import squareform
 
 import tiers
-from packed.kernels import TABLES, explain_on, gemm_on, whole_numbers
+from packed.kernels import VARIANTS, explain_on, gemm_on, whole_numbers
 
 # The shape of x. They reach every path, with and without a cut along k.
 SHAPES = [(1, 70), (3, 5), (7, 300), (30, 20), (9, 30_000), (131, 67), (100, 4000), (40, 2, 3)]
@@ -29,12 +29,12 @@ def test_the_result_is_exactly_symmetric_or_hermitian(dtype, threads):
             assert_array_equal(product, product.mT.conj(), str(shape))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int64", "bfloat16", "float32", "complex128"])
-def test_one_triangle_gives_all_of_the_product(table, dtype):
+def test_one_triangle_gives_all_of_the_product(variant, dtype):
     x = whole_numbers((197, 60), dtype, 1)
-    assert "one triangle" in explain_on(table, x, x.T).reason
-    wanted = gemm_on(table, x, x.copy(), trans_b="C", alpha=2)
+    assert "one triangle" in explain_on(variant, x, x.T).reason
+    wanted = gemm_on(variant, x, x.copy(), trans_b="C", alpha=2)
     swapped = x.dtype if dtype == "bfloat16" else x.dtype.newbyteorder()
     for threads in (1, 2, 5):
         for out in (
@@ -42,7 +42,7 @@ def test_one_triangle_gives_all_of_the_product(table, dtype):
             np.zeros_like(wanted, order="F"),
             np.zeros((197, 394), swapped)[:, ::2],
         ):
-            gemm_on(table, x, x, trans_b="C", alpha=2, out=out, threads=threads)
+            gemm_on(variant, x, x, trans_b="C", alpha=2, out=out, threads=threads)
             assert_array_equal(out, wanted)
 
 

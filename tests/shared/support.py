@@ -9,7 +9,7 @@ import pytest
 
 import tiers
 from tiers.core.rules import as_dtype
-from tiers.packed.tables import RUNNABLE
+from tiers.packed.tier import RUNNABLE
 from tiers.testing.cases import random_matrix
 
 TIERS = [*tiers.available(), "auto"]

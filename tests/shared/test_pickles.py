@@ -52,7 +52,7 @@ def test_every_protocol_and_deepcopy(protocol):
 
 def test_a_pickle_does_not_depend_on_the_kernel_that_packed_it(monkeypatch):
     usual = pickle.dumps(prepack(VALUES))
-    monkeypatch.setattr("tiers.packed.prepacked.block_sizes", lambda dtype: (6, 5))
+    monkeypatch.setattr("tiers.packed.weights.prepacked.block_sizes", lambda dtype: (6, 5))
     assert pickle.dumps(prepack(VALUES)) == usual
 
 

@@ -174,3 +174,8 @@ BAD_INPUT = [
 def test_bad_input_names_its_cause(error, cause, call):
     with pytest.raises(error, match=cause):
         call()
+
+
+@pytest.mark.parametrize("shape", [(0, 2**40), (2**40, 0), (2**20, 0, 2**20), (0, 3, 2**40)])
+def test_an_empty_operand_is_packed_at_once_however_long_its_other_axes(shape):
+    assert prepack(np.ones(shape, "float32")).unpack().shape == shape

@@ -12,7 +12,7 @@ from tiers.bench.timing import Call
 from tiers.core.errors import UnsupportedError
 from tiers.core.rules import infer_shape
 from tiers.dispatch import explain, gemm, registry
-from tiers.packed.prepacked import prepack
+from tiers.packed.weights.prepacked import prepack
 from tiers.testing.functions import Function, from_lists
 
 GPU_NAMES = ("cublas", "cuda", "bare-cublas")

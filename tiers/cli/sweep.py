@@ -43,6 +43,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ours.add_argument("--tier", default="auto", metavar="NAME", help="(default: auto)")
     about = "race numpy.matmul inside tiers.accelerate()"
     ours.add_argument("--accelerate", action="store_true", help=about)
+    about = f"take this path of packed wherever it can: {', '.join(tiers.packed.PATHS)}"
+    add("--force", metavar="PATH", help=about)
+    add(
+        "--without",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="paths to leave out",
+    )
     add("--rounds", type=count, default=3, metavar="N", help="twice that for a loss (default: 3)")
     add("--worst", type=count, default=25, metavar="N", help="calls to list (default: 25)")
 
@@ -58,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         outcomes: list[Outcome] = []
         for start in progress(range(0, len(points), race.GROUP)):
             group = points[start : start + race.GROUP]
-            with as_usage_error():
+            with as_usage_error(), tiers.packed.planning(force=args.force, without=args.without):
                 outcomes += race.run(group, matmul, context, threads, args.rounds)
         if not outcomes:
             raise UsageError(f"{args.tier} takes none of these calls here. See `gemm-tiers info`.")

@@ -1,6 +1,8 @@
 class Plan:
     tier: str
     path: str
+    kernel: str | None
+    declined: dict[str, str] | None
     split: str
     threads: int
     workspace_bytes: int

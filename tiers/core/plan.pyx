@@ -14,7 +14,11 @@ cdef class Plan:
     tier : str
         The tier's full name, such as ``"packed:avx2"``.
     path : str
-        Which of that tier's ways it takes. Its values may change between releases.
+        How that tier covers the product. Its values may change between releases.
+    kernel : str or None
+        On `packed`, the function that does the arithmetic, and the format that it reads.
+    declined : dict or None
+        On `packed`, the paths that were tried first, and why each did not take the call.
     split : str
         How the work is shared between threads. Its values may change between releases.
     threads : int
@@ -25,23 +29,28 @@ cdef class Plan:
         Why this tier and this path.
     """
 
-    def __init__(self, tier, path, reason, *, split="none", threads=1, workspace_bytes=0):
+    def __init__(
+        self, tier, path, reason, *, split="none", threads=1, workspace_bytes=0, kernel=None,
+        declined=None,
+    ):
         self.tier, self.path, self.reason = tier, path, reason
+        self.kernel, self.declined = kernel, declined
         self.split, self.threads, self.workspace_bytes = split, threads, workspace_bytes
 
     cdef int describe(self) except -1:
-        """Only explain calls this, so a tier may leave `path` and `reason` until then."""
+        """Only explain calls this, so a tier may leave its attributes until then."""
         return 0
 
     def __reduce__(self):
         # A tier's own kind of plan holds addresses, which mean nothing in another process.
-        rest = dict(split=self.split, threads=self.threads, workspace_bytes=self.workspace_bytes)
+        names = "split", "threads", "workspace_bytes", "kernel", "declined"
+        rest = {name: getattr(self, name) for name in names}
         return partial(Plan, **rest), (self.tier, self.path, self.reason)
 
     def __repr__(self):
         return (
             f"tier:      {self.tier}\n"
-            f"path:      {self.path}\n"
+            f"path:      {self.path}{f' (kernel: {self.kernel})' if self.kernel else ''}\n"
             f"threads:   {self.threads} (split: {self.split})\n"
             f"workspace: {self.workspace_bytes:,} bytes\n"
             f"reason:    {self.reason}"

@@ -11,7 +11,7 @@ from tiers.core.product cimport (
     COMPLEX, INTEGER, ROLE_A, ROLE_B, ROLE_BIAS, ROLE_OUT, Matrix, kind, needs_double,
 )
 from tiers.core.parallel.threads cimport default_threads
-from tiers.packed.planner cimport plan_for
+from tiers.packed.tier cimport plan_for
 
 cdef object packed = packed_tier  # Cython would look an imported name up in each call.
 # Below this many multiply-adds the choice is not worth its time, nor the loading of SciPy.

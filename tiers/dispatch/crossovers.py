@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tiers.dispatch import profile
 from tiers.dispatch.profile import DTYPES, KINDS
-from tiers.packed import tables
+from tiers.packed import tier
 
 #: Our kernels that have been measured level with OpenBLAS and MKL, or ahead of them.
 MEASURED = ("packed:avx2", "packed:avx512")
@@ -33,7 +33,7 @@ def load_rules() -> list[Rule]:
 
 def built_in_rule() -> Rule:
     """Decide from what this machine has: our best kernels, and SciPy's BLAS."""
-    kernels = tables.find(None).name
+    kernels = tier.find(None).name
     if kernels not in MEASURED:
         why = f"{kernels} is not known to match the vendor"
     elif _has_accelerate():

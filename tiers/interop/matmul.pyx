@@ -8,7 +8,7 @@ from tiers.interop import ufunc_rules
 
 cimport numpy as cnp
 
-from tiers.interop.booleans.product cimport bool_matmul
+from tiers.packed.booleans.product cimport bool_matmul
 
 cnp.import_array()
 

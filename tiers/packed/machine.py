@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tiers.packed import tables
+from tiers.packed import settings, tier
 
 
 def cache_sizes() -> tuple[int, int, int]:
     """Return the bytes of L1 data cache, L2 and L3 that the block sizes are chosen for."""
-    return tables.CACHE_BYTES
+    cpu = settings.current.cpu
+    return cpu.l1, cpu.l2, cpu.l3
 
 
 @cache
@@ -36,6 +37,6 @@ def fma_peak(dtype: DTypeLike = "float32", variant: str | None = None) -> float:
     best = 0.0
     for _ in range(5):
         start = time.perf_counter()
-        operations = tables.find(variant).run_peak(np.dtype(dtype) == np.float64, 2_000_000)
+        operations = tier.find(variant).run_peak(dtype, 2_000_000)
         best = max(best, operations / (time.perf_counter() - start) / 1e9)
     return best

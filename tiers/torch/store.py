@@ -21,7 +21,7 @@ from torch import Tensor
 from torch._C import _DisableFuncTorch, _DisableTorchDispatch, _is_alias_of, _is_cow_tensor
 
 import tiers
-from tiers.packed.columns import take_columns
+from tiers.packed.weights.columns import take_columns
 from tiers.torch.arrays import to_array, to_tensor
 
 #: For each choice of `convert`'s `weights`, what is prepacked in place of the (k, n) matrix.

@@ -4,9 +4,10 @@
 #pragma once
 #include <Python.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <time.h>
 
-typedef struct {
+typedef struct Watch {
     pthread_t caller;
     double next_look;
     int stopped;

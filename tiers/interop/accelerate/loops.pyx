@@ -27,7 +27,7 @@ from tiers.interop.accelerate.rule cimport (
     BLAS_IS_AS_FAST, FAILED, LOOPS_ARE_AS_FAST, MAY_WARN, TAKEN, TOO_SMALL, Verdict,
     deserves_threads, is_too_small, judge,
 )
-from tiers.interop.booleans.product cimport multiply as multiply_bools
+from tiers.packed.booleans.product cimport multiply as multiply_bools
 
 cnp.import_array()
 cnp.import_ufunc()

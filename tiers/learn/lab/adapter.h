@@ -1,7 +1,7 @@
 /* Makes a learner's kernel, which knows only whole tiles of MR x NR, fit the five loops. */
 #include <string.h>
 
-#include "tiers/packed/kernels/table.h"
+#include "tiers/packed/lesson/contract.h"
 
 /* c += a @ b, where a is MR x depth and b is depth x NR. Rows are lda, ldb and ldc floats apart. */
 typedef void (*LabKernel)(long depth, const float *a, long lda, const float *b, long ldb,

@@ -15,7 +15,7 @@ from tiers.learn.compiler import Library
 from tiers.learn.lab import build
 from tiers.learn.lab.probe import probe, sums_start_at_zero
 from tiers.learn.markdown import Markdown
-from tiers.packed.lab import describe, multiply
+from tiers.packed.tier import describe, multiply
 from tiers.testing import check_gemm
 from tiers.testing.compiler import FILL_LOCALS, refusal
 

@@ -8,8 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tiers.testing.frames import Frame
+
 DEPTHS = (16, 1, 7)
-PADDING = {"lda": 3, "ldb": 5, "ldc": 7}
+LEADING = ("lda", "ldb", "ldc")
 Function = Callable[..., None]
 LONG, POINTER = ctypes.c_long, ctypes.c_void_p
 SIGNATURE = ctypes.CFUNCTYPE(None, LONG, POINTER, LONG, POINTER, LONG, POINTER, LONG)
@@ -25,7 +27,7 @@ def probe(address: int, mr: int, nr: int) -> str | None:
     for depth in DEPTHS[1:]:
         if fault := _try(kernel, mr, nr, depth):
             return f"It is right at depth {DEPTHS[0]}, but at depth {depth} {fault}. Mind the tail."
-    for name in PADDING:
+    for name in LEADING:
         if fault := _try(kernel, mr, nr, DEPTHS[0], padded=name):
             return f"With gaps between the rows of {name[-1]}, {fault}. Rows are {name} apart."
     return None
@@ -41,32 +43,24 @@ def sums_start_at_zero(address: int, mr: int, nr: int) -> bool:
 
 
 def _margin(mr: int, nr: int) -> int:
-    return 4 * (max(mr, nr, *DEPTHS) + max(PADDING.values())) ** 2
+    return 4 * (max(mr, nr, *DEPTHS) + 8) ** 2
 
 
 def _try(
     kernel: Function, mr: int, nr: int, depth: int, *, start: int = 0, padded: str = ""
 ) -> str | None:
     random = np.random.default_rng(0)
-    margin = _margin(mr, nr)
-    arguments, views, buffers = [depth], [], []
-    for name, (rows, columns) in zip(PADDING, [(mr, depth), (depth, nr), (mr, nr)], strict=True):
-        leading = columns + PADDING[name] * (name == padded)
-        # NaN spreads from a stray read, but would hide a stray += in c.
-        buffer = np.full(3 * margin, 0.5 if name == "ldc" else np.nan, np.float32)
-        view = buffer[margin:][: rows * leading].reshape(rows, leading)[:, :columns]
-        view[...] = start if name == "ldc" else random.integers(1, 10, view.shape)
-        arguments += [view.ctypes.data, leading]
-        views.append(view)
-        buffers.append(buffer)
-    a, b, c = views
-    right, before = a @ b + c, [buffer.copy() for buffer in buffers]
-
-    kernel(*arguments)
-    result, c[...] = c.copy(), start
-    for name, buffer, copy in zip(("to a", "to b", "outside c"), buffers, before, strict=True):
-        if not np.array_equal(buffer, copy, equal_nan=True):
+    a, b = (random.integers(1, 10, x).astype(np.float32) for x in [(mr, depth), (depth, nr)])
+    c, right, margin = np.full((mr, nr), start, np.float32), a @ b + start, _margin(mr, nr)
+    frames = [
+        Frame(x, "padded" if name == padded else "contiguous", output=x is c, guard=margin)
+        for name, x in zip(LEADING, (a, b, c), strict=True)
+    ]
+    kernel(depth, *(y for x in frames for y in (x.array.ctypes.data, x.array.strides[0] // 4)))
+    for name, frame in zip(("to a", "to b", "outside c"), frames, strict=True):
+        if not frame.intact():
             return f"it wrote {name}"
+    result = frames[2].array
     if np.isnan(result).any():
         return "it read outside a or b"
     if wrong := np.argwhere(result != right).tolist():

@@ -12,7 +12,7 @@ import tiers
 from tiers.learn.smollm.checkpoint import Checkpoint, Sizes
 from tiers.learn.smollm.formats import FORMATS, Array, Format, Linear
 from tiers.learn.smollm.steps import normalize, softmax, split_heads
-from tiers.packed.columns import take_columns
+from tiers.packed.weights.columns import take_columns
 
 
 class Cache:

@@ -1,0 +1,18 @@
+"""The table of CPU records. The first that matches a CPU is its record."""
+
+from tiers.packed.cpus import neoverse, skylake, zen3, zen5
+from tiers.packed.cpus.record import Cpu
+
+RECORDS = {
+    cpu.name: cpu for cpu in (zen3.CPU, zen5.ZEN4, zen5.CPU, skylake.CPU, neoverse.CPU, Cpu())
+}
+
+
+def record_for(vendor: str, family: int, model: int, caches: tuple[int, int, int]) -> Cpu:
+    """Return a CPU's record, with the sizes of those of its caches that are known."""
+    cpu = next(
+        x
+        for x in RECORDS.values()
+        if x.vendor in (vendor, "") and x.family in (family, 0) and model in (x.models or [model])
+    )
+    return cpu._replace(l1=caches[0] or cpu.l1, l2=caches[1] or cpu.l2, l3=caches[2] or cpu.l3)

@@ -1,0 +1,39 @@
+"""A CPU record holds the planner's numbers that differ from one family of CPUs to the next.
+
+What an instruction set can do is another matter, and is in isa/.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Cpu(NamedTuple):
+    """What a CPU does well. The defaults are for one that has no record, and are a Zen 3's."""
+
+    name: str = "default"
+    #: Which CPUs these are: "amd", "intel" or "arm", a family or 0 for all, and its models or ().
+    vendor: str = ""
+    family: int = 0
+    models: Collection[int] = ()
+
+    #: The bytes of the L1 data cache, L2 and L3. On the CPU itself, the system's figures replace
+    #: them. The defaults are small, since a block that is too big costs more than a small one.
+    l1: int = 32 << 10
+    l2: int = 512 << 10
+    l3: int = 8 << 20
+    #: The least work for a thread, in float32 multiply-adds. Waking one takes a few microseconds,
+    #: so each must be given about ten.
+    work_per_thread: int = 1 << 19
+    #: Whether one or two rows should read weights of 16 bits or fewer as four long runs.
+    streams_short_types: bool = True
+    #: The most rows of b to read side by side if they share a set of L1, and if b is beyond L2.
+    #: 0 leaves that to paths/few_rows.h.
+    colliding_rows: int = 6
+    far_rows: int = 8
+    #: Whether the micro-kernel should prefetch as it goes: see paths/shared/fetching.h.
+    prefetches_in_kernel: bool = False
+    #: Whether paths/overlap.h should fetch ahead in a prepacked b that it need not widen.
+    overlaps_prepacked: bool = False
+    #: In a stack that no cache holds, the bytes up to which the next matrix is prefetched. Small
+    #: ones are read and written in parts of vectors, which the CPU does not fetch ahead for.
+    prefetched_item: int = 768

@@ -1,0 +1,21 @@
+"""AMD's Zen 5, with AVX-512. Zen 4 has not been timed, and takes this record too.
+
+Streams lose on short types there, and prefetching more than 16 KiB at once stalls the core.
+"""
+
+from tiers.packed.cpus.record import Cpu
+
+CPU = Cpu(
+    "zen5",
+    "amd",
+    26,
+    l1=48 << 10,
+    l2=1 << 20,
+    l3=32 << 20,
+    streams_short_types=False,
+    colliding_rows=0,
+    far_rows=0,
+    overlaps_prepacked=True,
+    prefetched_item=16384,
+)
+ZEN4 = CPU._replace(name="zen4", family=25, l1=32 << 10)

@@ -1,0 +1,37 @@
+// Short integers, two steps of k at a time. A 32-bit lane holds two int16s, and one instruction
+// multiplies both and adds them to the lane's sum. That is exact modulo 2^32: nothing saturates.
+// The instruction set has defined add_pair_products.
+#pragma once
+#include "family.h"
+
+namespace {
+
+struct Pairs {
+    static constexpr int ID = PAIRS, PARTS = 1;
+    using Op = Pairs;
+    using Lane = uint32_t;
+    using Element = uint16_t;
+    static constexpr ptrdiff_t GROUP = 2, BYTES = 4, WIDTH = NR<Plain<uint32_t>>;
+
+    static INLINE Words step(Words a, Words b, Words sum) { return add_pair_products(a, b, sum); }
+
+    static INLINE void place(const char *rows, ptrdiff_t stride, char *to) {
+        using Shorts = Vector<uint16_t, VECTOR_BYTES / 2>;
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++, rows += sizeof(Shorts)) {
+            Words first = __builtin_convertvector(load<Shorts>(rows), Words);
+            Words second = __builtin_convertvector(load<Shorts>(rows + stride), Words);
+            store(to + v * VECTOR_BYTES, first | second << 16);
+        }
+    }
+};
+
+inline Family pair_family(double cost) {
+    Family family = family_of<Pairs>("pairs", DT_UINT32, cost);
+    family.tile = in_groups<Pairs, microkernel<Pairs>>;
+    family.strips = in_groups<Pairs, strips<Pairs>>;
+    family.takes = 1 << DT_BOOL | 1 << DT_INT8 | 1 << DT_UINT8 | 1 << DT_INT16;
+    family.low_bytes = 2;  // The low 16 bits of a product depend only on those of its factors.
+    return family;
+}
+
+}  // namespace

@@ -1,0 +1,179 @@
+// Dot products, for a b whose columns are contiguous. The lanes of a vector then run along k, and
+// are added up at the end. This reads b where it lies, so it suits a product with few rows.
+#pragma once
+#include "../formats/packers.h"
+#include "row_streams.h"
+#include "shared/lanes.h"
+
+namespace {
+
+template <class F>
+constexpr ptrdiff_t SUM_BYTES = F::PARTS * sizeof(typename F::Op::Lane);
+
+// Call f(read) for each vector of a run of lanes. read(p) loads that vector of the run at p.
+template <class T, class Use>
+INLINE void for_each_vector(ptrdiff_t lanes, Use f) {
+    // The last may be only partly there. Taking it first leaves nothing to do after the loop.
+    const ptrdiff_t end = (lanes - 1) / LANES<T> * VECTOR_BYTES, rest = lanes - end / sizeof(T);
+    f([=](const char *from) { return load_part<T>(from + end, rest); });
+    for (ptrdiff_t at = 0; at < end; at += VECTOR_BYTES)
+        f([=](const char *from) { return load<Vector<T>>(from + at); });
+}
+
+// Rows x Cols dot products at once, so that each load serves several of them.
+template <class F, int Rows, int Cols, bool Prefetch>
+INLINE void dot_tile(const Tile &tile) {
+    using T = typename F::Op::Lane;
+    using V = Vector<T>;
+    V sums[Rows][Cols][F::PARTS];
+    UNROLLED for (int i = 0; i < Rows; i++)
+        UNROLLED for (int j = 0; j < Cols; j++)
+            UNROLLED for (V &sum : sums[i][j]) sum = V{};
+
+    // Prefetch further down a long column, and into later columns if they are short.
+    constexpr ptrdiff_t AHEAD = 1024;
+    const ptrdiff_t lanes = ceil_div(tile.depth * F::PARTS, F::GROUP);
+    const char *ahead =
+        tile.b + (lanes * sizeof(T) <= 2 * AHEAD ? 2 * Cols * tile.b_stride : AHEAD);
+    for_each_vector<T>(lanes, [&](auto read) INLINE_LAMBDA {
+        V a[Rows];
+        UNROLLED for (int i = 0; i < Rows; i++) a[i] = read(tile.a + i * tile.a_stride);
+        UNROLLED for (int j = 0; j < Cols; j++) {
+            V b = hold(read(tile.b + j * tile.b_stride));
+            if (Prefetch) __builtin_prefetch(ahead + j * tile.b_stride);
+            UNROLLED for (int i = 0; i < Rows; i++) dot_step<F>(a[i], b, sums[i][j]);
+        }
+        ahead += sizeof(V);
+    });
+
+    UNROLLED for (int i = 0; i < Rows; i++) {
+        char *c = tile.c + i * tile.c_stride;
+        auto &row = sums[i];
+        UNROLLED for (int j = 0; j < Cols; j++) row[j][0] = hold(row[j][0]);
+        if constexpr (Cols >= 3 && LANES<T> >= 4 && F::PARTS == 1) {
+            const V x = add_lanes_of_four<T>({row[0][0], row[1][0], row[2][0], row[Cols - 1][0]});
+            if (Cols == 3) store_part<T>(c, tile.accumulate ? x + load_part<T>(c, 3) : x, 3);
+            else store_sum(c, Vector<T, 4 * sizeof(T)>{x[0], x[1], x[2], x[3]}, tile.accumulate);
+        } else {
+            UNROLLED for (int j = 0; j < Cols; j++)
+                store_dot<T>(c + j * SUM_BYTES<F>, row[j], tile.accumulate);
+        }
+    }
+}
+
+// Take Cols columns at a time off the left of `whole`, for as long as it has that many.
+template <class F, int Rows, int Cols, bool Prefetch = false>
+NOINLINE void dot_tiles(Tile *whole) {
+    Tile tile = *whole;
+    for (; tile.cols >= Cols; tile.cols -= Cols) {
+        dot_tile<F, Rows, Cols, Prefetch>(tile);
+        tile.b += Cols * tile.b_stride, tile.c += Cols * SUM_BYTES<F>;
+    }
+    whole->b = tile.b, whole->c = tile.c, whole->cols = tile.cols;
+}
+
+// With four columns, this many rows of sums fit in the registers. Integers have no fused
+// multiply-add, so they also need registers for their products, and complex sums take two each.
+template <class F>
+constexpr int DOT_ROWS = F::ID == REALS  ? TILE_VECTORS + 1
+                         : F::PARTS == 2 ? 2
+                                         : TILE_VECTORS / 2 + 1;
+
+template <class F, int Rows = DOT_ROWS<F>>
+NOINLINE void dots(const Tile *whole) {
+    if constexpr (Rows > 1)
+        if (whole->rows < Rows) return dots<F, Rows - 1>(whole);
+    constexpr int COLS = F::PARTS == 2 && Rows > 1 ? TILE_VECTORS : 4;
+    Tile tile = copy_of(*whole);
+    // The first rows are the ones that wait for b.
+    if (tile.cols >= COLS && tile.i == 0) dot_tiles<F, Rows, COLS, true>(&tile);
+    else if (tile.cols >= COLS) dot_tiles<F, Rows, COLS>(&tile);
+    if constexpr (F::ID == REALS) {
+        if (tile.cols == 3) dot_tiles<F, Rows, 3>(&tile);
+        if (tile.cols == 2) dot_tiles<F, Rows, 2>(&tile);
+    }
+    if (tile.cols) dot_tiles<F, Rows, 1>(&tile);
+}
+
+// One row, by a column from each quarter of b at a time: the streams of row_streams.h.
+template <class F>
+void column_streams(const Tile *whole) {
+    using T = typename F::Op::Lane;
+    const ptrdiff_t length = whole->cols / STREAMS;
+    T sums[STREAMS][F::PARTS];
+    Tile four = copy_of(*whole), rest = copy_of(*whole);
+    four.b_stride *= length, four.c = (char *)sums, four.accumulate = false;
+    for (ptrdiff_t j = 0; j < length; j++, four.b += rest.b_stride) {
+        dot_tile<F, 1, STREAMS, false>(four);
+        UNROLLED for (int s = 0; s < STREAMS; s++)
+            UNROLLED for (int part = 0; part < F::PARTS; part++)
+                store_sum(rest.c + (s * length + j) * SUM_BYTES<F> + part * sizeof(T),
+                          sums[s][part], rest.accumulate);
+    }
+    rest.b += STREAMS * length * rest.b_stride, rest.c += STREAMS * length * SUM_BYTES<F>;
+    if (rest.cols %= STREAMS) dots<F, 1>(&rest);
+}
+
+inline Packed columns_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdiff_t, ptrdiff_t,
+                               char *) {
+    return {address(&b->matrix, p, j), b->matrix.col_stride, 0};
+}
+
+// The rows of a stay in L1, while the columns of b pass by.
+struct Dots : Request {
+    static constexpr Why NAME = "dots";
+    static constexpr Why WHY = "b is used too little to pack, so its columns are read in order";
+    static constexpr int FORMATS = USUAL_FORMATS | PAIRS, REFUSES = FIXED_ORDER | PREPACKED;
+
+    Why loses() const {
+        // With 32 registers a call takes more rows at once, and stays ahead of packing for longer.
+        const bool many_rows = kind(family.sums) == REAL && REGISTERS == 32;
+        if (m > family.few_rows * (many_rows ? 2 : 1)) return "so many rows repay packing b";
+        if (b.col_stride && !is_column_major(&b))
+            return repays_transposing() ? nullptr : "b would have to be transposed";
+        // Adding up the lanes, once for each row, must cost less than transposing b.
+        const ptrdiff_t steps_a_row = m > 3 || (is_complex() && m > 1) ? 4 : 2;
+        const bool few_columns = m > 3 && (n <= 4 || (n <= FEW && k >= 8 * n));
+        const bool is_deep = (m <= 3 || k >= DOT_DEPTH) && (few_columns || k >= steps_a_row * m);
+        return is_deep ? nullptr : "the sums are too short to repay adding up their lanes";
+    }
+
+    // A few columns would leave a tile mostly empty, and are quick to transpose.
+    bool repays_transposing() const {
+        constexpr ptrdiff_t MOST_COLUMNS = 4, DEPTH_A_COLUMN = 64, BEYOND_FEW_SUMS = 256;
+        // Integers that are not in rows of their sums' type would be packed a short row at a time.
+        if (is_integer() && !(family.plain && b_in_rows()) && m <= 2 && n <= 2 * MOST_COLUMNS)
+            return k >= 2 * DOT_DEPTH;
+        if (n > MOST_COLUMNS) return false;
+        const bool has_few_sums = kind(family.sums) == REAL && m <= MOST_FEW_SUMS && b_in_rows();
+        return has_few_sums ? k >= BEYOND_FEW_SUMS * n && a_in_rows() : k >= DEPTH_A_COLUMN * n;
+    }
+
+    template <class F>
+    Packing columns_of_b() const {
+        if (is_native(b) && b.row_stride == size) return {columns_in_place, NO_COPY};
+        return {convert_columns<F>, COPY};
+    }
+
+    template <class F>
+    void offer(Plan &plan) const {
+        plan.a = rows_of_a(), plan.b = columns_of_b<F>();
+        const ptrdiff_t rows = even_step(m, DOT_ROWS<F>, 1);
+        ptrdiff_t kc, nc;
+        // column_streams stores its results one by one, which only long sums repay.
+        if (m == 1 && !plan.b.copy && k >= 8 * family.lanes) {
+            USE_KERNEL(column_streams<F>), kc = even_step(k, DEEPEST_STREAM, K_UNIT);
+            nc = even_step(n, round_down(LONGEST_STREAM / kc, 16), 16);
+        } else {
+            USE_KERNEL(dots<F>);
+            kc = even_step(k, round_down(cpu.l1 / 2 / (rows * size), K_UNIT), K_UNIT);
+            nc = min(n, round_down((plan.b.copy ? cpu.l1 / 2 : cpu.l2 * 3 / 8) / (kc * size), 8));
+        }
+        plan.sizes = {rows, nc, m, kc, nc};
+        Cuts cuts = fine_cuts(plan);
+        cuts.row_unit = rows;
+        complete(plan, cuts);
+    }
+};
+
+}  // namespace

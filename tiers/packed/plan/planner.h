@@ -1,0 +1,118 @@
+// The planner: an ordered table of paths, each one way to cover a product. The first that does not
+// decline completes the plan, and nothing changes it afterwards. `request.h` says what a path is.
+#pragma once
+#include "../paths/across.h"
+#include "../paths/codes.h"
+#include "../paths/dot.h"
+#include "../paths/dots.h"
+#include "../paths/few_rows.h"
+#include "../paths/few_sums.h"
+#include "../paths/integer_loops.h"
+#include "../paths/narrow.h"
+#include "../paths/overlap.h"
+#include "../paths/packed.h"
+#include "../paths/prepacked.h"
+#include "../paths/rounded.h"
+#include "../paths/row_streams.h"
+#include "../paths/scalars.h"
+#include "../paths/sliver_streams.h"
+#include "../paths/small.h"
+#include "../paths/tiny.h"
+#include "../paths/unpacked.h"
+#include "orientation.h"
+
+namespace {
+
+template <class P>
+Why declines(const Plan *plan) {
+    const Matrix *x = plan->product.matrix;
+    if (P::REFUSES & FIXED_ORDER && plan->fixed_order) return "it has its own order of summation";
+    if (P::REFUSES & PREPACKED && plan->product.sliver_width) return "b is in slivers";
+    if (P::REFUSES & ZERO_POINTS && (x[ROLE_A_ZERO].data || x[ROLE_B_ZERO].data))
+        return "it cannot subtract a zero point";
+    if (P::REFUSES & TRIANGLE && takes_triangle(plan)) return "it cannot compute a triangle";
+    const P path{{*plan}};
+    if (const Why why = path.cannot()) return why;
+    return plan->forced ? nullptr : path.loses();
+}
+
+// A row of the table: the path P, with its kernels for the format F.
+template <class P, class F>
+constexpr Path row(bool oriented) {
+    Path path = {P::NAME, P::WHY, oriented};
+    if constexpr (P::FORMATS & F::ID && !(P::REFUSES & ALWAYS)) {
+        path.declines = declines<P>;
+        path.offer = [](Plan *plan) { P{{*plan}}.template offer<F>(*plan); };
+    }
+    return path;
+}
+
+constexpr bool AS_GIVEN = false, ORIENTED = true;
+
+template <class F>
+constexpr Path PATHS[] = {
+    // Products so small that the five loops would take longer to start than to run.
+    row<Scalars, F>(AS_GIVEN),
+    row<Across, F>(AS_GIVEN),
+    row<IntegerLoops, F>(AS_GIVEN),
+    row<Tiny, F>(AS_GIVEN),
+    // Floats by weights of 4 or 8 bits.
+    row<Rounded, F>(AS_GIVEN),
+    row<Codes, F>(AS_GIVEN),
+    row<Unpacked, F>(AS_GIVEN),
+    // Few columns or few rows, which use b too little to pack it first.
+    row<Narrow, F>(ORIENTED),
+    row<SliverStreams, F>(ORIENTED),
+    row<RowStreams, F>(ORIENTED),
+    row<Dot, F>(ORIENTED),
+    row<Dots, F>(ORIENTED),
+    row<FewSums, F>(ORIENTED),
+    row<Overlap, F>(ORIENTED),
+    row<FewRows, F>(ORIENTED),
+    // The micro-kernel.
+    row<Prepacked, F>(ORIENTED),
+    row<Small, F>(ORIENTED),
+    row<PackedTiles, F>(ORIENTED),
+    {},
+};
+
+// Try the rows of one kind, with this family's kernels. Return whether one took the call.
+inline bool try_paths(Plan &plan, const Family &family, bool oriented) {
+    plan.family = &family;
+    for (int index = 0; family.paths[index].name; index++) {
+        const Path &path = family.paths[index];
+        if (path.oriented != oriented || !path.offer || plan.paths_off >> index & 1) continue;
+        if ((plan.declined[index] = path.declines(&plan))) continue;
+        plan.path = &path, path.offer(&plan);
+        return true;
+    }
+    return false;
+}
+
+// Complete a plan that holds only its call. Return whether a path took that.
+inline int make_plan(Plan *given) {
+    Plan &plan = *given;
+    Product &product = plan.product;
+    const Matrix *x = product.matrix;
+    const Isa &isa = *plan.isa;
+    if (plan.batch.rank) merge_axes(&plan.batch), plan.folded = fold(&product, &plan.batch);
+    if (try_paths(plan, isa.usual[plan.sums], AS_GIVEN)) return true;
+
+    if (plan.sums == DT_FLOAT32 && x[ROLE_B_ZERO].data) drop_zero_point(&plan);
+    if (plan.may_round && try_paths(plan, isa.rounded_weights, AS_GIVEN)) return true;
+    if (product.block_format.bits) return try_paths(plan, isa.weights, AS_GIVEN);
+
+    // Only the usual families promise the order of a sum's terms.
+    plan.family = plan.fixed_order ? &isa.usual[plan.sums]
+                                   : cheapest(&isa, plan.sums, x[ROLE_A].dtype, x[ROLE_B].dtype,
+                                              x[ROLE_OUT].dtype, min(product.m, product.n));
+    if (Orientation{{plan}}.prefers_transpose()) {
+        transpose_product(&product, &plan.batch), plan.transposed = true;
+        if (!plan.folded) plan.folded = fold(&product, &plan.batch);
+    }
+    if (const Family *family = for_small_integers(&plan))
+        plan.family = family, plan.small_integers = true;
+    return try_paths(plan, *plan.family, ORIENTED);
+}
+
+}  // namespace

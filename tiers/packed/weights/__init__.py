@@ -1,0 +1,1 @@
+"""Prepacked and block-quantized operands."""
