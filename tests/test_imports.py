@@ -1,5 +1,6 @@
 """Imports point one way, as CONTRIBUTING.md describes."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -46,6 +47,53 @@ def imported(text):
             # A function such as gemm stands for the part that defines it.
             parts.add(name if name in ALLOWED else "dispatch")
     return parts
+
+
+def module_of(path):
+    """Return the module that a file is part of. A .pxi file is part of its folder's."""
+    parts = path.relative_to(ROOT.parent).with_suffix("").parts
+    return ".".join(parts[:-1] if path.suffix == ".pxi" or path.stem == "__init__" else parts)
+
+
+def modules_in(text, known):
+    """Return the modules that a source imports or cimports, also in functions or only for types."""
+    found = set(re.findall(r"^\s*c?import (tiers[\w.]*)", text, re.M))
+    for module, names in re.findall(r"^\s*from (tiers[\w.]*) c?import (\([^)]*|.*)", text, re.M):
+        names = re.findall(r"\w+", re.sub(r"#.*| as \w+", "", names))
+        found |= {f"{module}.{name}" if f"{module}.{name}" in known else module for name in names}
+    return found
+
+
+def cycle_in(files):
+    """Return modules that import one another in a ring, given pairs of a module and a text."""
+    graph = {module: set() for module, _ in files}
+    for module, text in files:
+        graph[module] |= modules_in(text, graph) - {module}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1][::-1]
+    return []
+
+
+def test_no_modules_import_one_another_in_a_ring():
+    paths = [x for x in ROOT.rglob("*") if x.suffix in (".py", ".pyx", ".pxd", ".pxi")]
+    assert cycle_in([(module_of(x), x.read_text("utf-8")) for x in paths]) == []
+
+
+@pytest.mark.parametrize(
+    "back",
+    [
+        "if TYPE_CHECKING:\n    from tiers.x.a import A",
+        "def f():\n    from tiers.x import c, a as other",
+        "from tiers.x cimport (\n    c,\n    a,\n)",
+        "import tiers.x.a",
+    ],
+)
+def test_a_ring_is_seen_however_it_is_spelled(back):
+    files = [("tiers.x", ""), ("tiers.x.c", ""), ("tiers.x.a", "from tiers.x import b")]
+    assert cycle_in([*files, ("tiers.x.b", "from tiers.x import c  # not a")]) == []
+    assert set(cycle_in([*files, ("tiers.x.b", back)])) == {"tiers.x.a", "tiers.x.b"}
 
 
 def test_every_part_is_listed():
