@@ -1,7 +1,6 @@
 """What is multiplied. A `Case` describes a product, and makes its `Operands` when they are due."""
 
 import math
-import resource
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -125,7 +124,7 @@ def memory_limit() -> int:
     limits = [int(psutil.virtual_memory().total)]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    if (own := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(own)
-    return min(limits)
+            limits.append(int(Path("/sys/fs/cgroup", name).read_bytes()))
+    if hasattr(psutil, "RLIMIT_AS"):  # Windows has no such limit, and macOS ignores it.
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)

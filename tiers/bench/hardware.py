@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +109,8 @@ def describe(threads: Iterable[int] = (), gpu: bool = False) -> Machine:
 
 
 def _blas(found: dict[str, Any]) -> dict[str, Any]:
-    owners = [name for name in ("numpy", "scipy", "torch") if f"/{name}" in found["filepath"]]
+    path = Path(found["filepath"]).as_posix()
+    owners = [name for name in ("numpy", "scipy", "torch") if f"/{name}" in path]
     return {
         "library": found["internal_api"],
         "version": found["version"],

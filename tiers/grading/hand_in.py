@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -137,14 +136,15 @@ class HandIn:
 def check_isolated(subject: HandIn | str, options: dict[str, Any], **limits: Any) -> Verdict:
     """Check a hand-in or a tier in a new process."""
     read_options(**options)
-    with tempfile.NamedTemporaryFile("r") as last_call:
-        job = _check, subject, options, Path(last_call.name)
-        try:
-            found = run_isolated(*job, environment=LITTERED_HEAP, **limits)
-        except HandInError as error:
-            call = last_call.read().strip()
-            message = f"{error}. Its last call was {call}" if call else str(error)
-            return Verdict(error.status, message, details=error.details)
+    last_call = compiler.saved("last_call", "")
+    try:
+        found = run_isolated(
+            _check, subject, options, last_call, environment=LITTERED_HEAP, **limits
+        )
+    except HandInError as error:
+        call = last_call.read_text("utf-8").strip()
+        message = f"{error}. Its last call was {call}" if call else str(error)
+        return Verdict(error.status, message, details=error.details)
     cases, failures = found["cases"], [Failure(**failure) for failure in found["failures"]]
     if failures:
         return Verdict("failed", failures[0].cause, cases, failures)
@@ -158,7 +158,7 @@ def _check(subject: HandIn | str, options: dict[str, Any], last_call: Path) -> d
 
     def noted(a: Any, b: Any, *c: Any) -> Any:
         """Write the call down first, as it may never return."""
-        last_call.write_text(f"m={a.shape[0]}, n={b.shape[1]}, k={a.shape[1]}, {a.dtype}")
+        last_call.write_text(f"m={a.shape[0]}, n={b.shape[1]}, k={a.shape[1]}, {a.dtype}", "utf-8")
         return function.call(a, b, *c)
 
     return asdict(check_gemm(replace(function, call=noted), **options))

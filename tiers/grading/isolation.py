@@ -6,20 +6,21 @@ This is no sandbox: the job can do whatever its user can, and that includes forg
 import json
 import os
 import pickle
-import resource
-import select
-import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import psutil
+
+from tiers.grading import processes
 
 WORKER = "import sys; from tiers.grading.isolation import work; work(sys.argv[1])"
 TIME_LIMIT, MEMORY_LIMIT = 60.0, 4e9  # seconds and bytes
@@ -60,17 +61,13 @@ def run_isolated(
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             env={**os.environ, **ours, **(environment or {})},
+            bufsize=0,
             start_new_session=True,
         ) as process:
-            try:
-                errors = _watch(process, time_limit, memory_limit)
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)  # and whatever it started
-        if process.returncode < 0:
+            errors = _finish(process, time_limit, memory_limit)
+        if death := processes.cause_of_death(process.returncode):
             # A failed assert or a damaged heap is explained in the last line on stderr.
             said = "".join(f" ({line:.200})" for line in errors.strip().splitlines()[-1:])
-            death = signal.strsignal(-process.returncode)
             raise HandInError(f"its process died: {death}{said}", status="crash")
         try:
             answer = json.loads(Path(folder, "answer").read_bytes())
@@ -83,33 +80,48 @@ def run_isolated(
     return answer["result"]
 
 
-def _watch(process: subprocess.Popen[bytes], time_limit: float, memory_limit: float) -> str:
-    """Wait for the process to end, or raise at a limit. Return the end of its stderr.
-
-    The memory that counts is what it and its children have touched. A limit on address space
-    would also count what BLAS, thread stacks and CUDA only reserve, which can be many gigabytes.
-    """
+def _finish(process: subprocess.Popen[bytes], time_limit: float, memory_limit: float) -> str:
+    """Wait for the process, end whatever it started, and return the end of its stderr."""
     assert process.stderr is not None
-    deadline, errors = time.monotonic() + time_limit, b""
-    watched = [worker := psutil.Process(process.pid)]
+    # Windows cannot ask whether a pipe has data, so a thread waits for it.
+    tail: deque[bytes] = deque(maxlen=256)
+    pieces = iter(partial(os.read, pipe := os.dup(process.stderr.fileno()), 1 << 14), b"")
+
+    def read() -> None:
+        tail.extend(pieces)
+        os.close(pipe)
+
+    (reader := Thread(target=read, daemon=True)).start()
+    family = [psutil.Process(process.pid)]
+    try:
+        _watch(process, family, time_limit, memory_limit)
+    finally:
+        processes.kill(family + processes.descendants(family[0]))
+        processes.kill_session(process.pid)
+    reader.join(1)  # An orphan may still hold the pipe.
+    return b"".join(tail.copy())[-1000:].decode(errors="replace")
+
+
+def _watch(
+    process: subprocess.Popen[bytes], family: list[Any], time_limit: float, memory_limit: float
+) -> None:
+    """Wait for the process to end, or raise at a limit. Keep its descendants in `family`.
+
+    The memory that counts is what they all have touched. A limit on address space would also
+    count what BLAS, thread stacks and CUDA only reserve, which can be many gigabytes.
+    """
+    deadline = time.monotonic() + time_limit
     for poll in count(1):
-        ended = process.poll() is not None
-        text = b""
-        if select.select([process.stderr], [], [], 0 if ended else POLL_SECONDS)[0]:
-            text = os.read(process.stderr.fileno(), 1 << 20)
-            errors = (errors + text)[-1000:]
-            time.sleep(0 if text else 0.001)  # A closed pipe is always ready.
-        if ended:
-            break
+        time.sleep(POLL_SECONDS)
+        if process.poll() is not None:
+            return
         if time.monotonic() > deadline:
             raise HandInError(f"it did not finish in {time_limit:g} s", status="timeout")
         if poll % POLLS_BETWEEN_SEARCHES == 0:
-            with suppress(psutil.Error):
-                watched = [worker, *worker.children(recursive=True)]
-        if sum(map(_resident_bytes, watched)) > memory_limit:
+            family[1:] = processes.descendants(family[0]) or family[1:]
+        if sum(map(_resident_bytes, family)) > memory_limit:
             message = f"it was stopped for using more than {memory_limit / 1e9:g} GB of memory"
             raise HandInError(message, status="crash")
-    return errors.decode(errors="replace")
 
 
 def _resident_bytes(process: Any) -> int:
@@ -125,15 +137,12 @@ def work(folder: str) -> None:
     try:
         job, args, time_limit, memory_limit = pickle.loads(Path(folder, "job").read_bytes())
         # If the parent is killed, nobody else will end a hang.
-        signal.alarm(int(min(2 * time_limit + 60, 10**8)))
-        # Neither a core dump nor an endless log may fill the disk.
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(ValueError, OverflowError):  # The limit is lower already, or infinite.
-            resource.setrlimit(resource.RLIMIT_FSIZE, (int(memory_limit),) * 2)
+        processes.confine(min(2 * time_limit + 60, 10**6), memory_limit)
         answer = json.dumps({"result": job(*args)})
     except HandInError as error:
         answer = json.dumps({"error": str(error), "details": error.details})
     except BaseException as error:  # sys.exit() too
         answer = json.dumps({"error": f"{type(error).__name__}: {error}", "details": ""})
-    Path(folder, "answer").write_text(answer)
+    Path(folder, "answer").write_bytes(answer.encode())
+    processes.kill(processes.descendants(psutil.Process()))
     os._exit(0)  # without waiting for threads that the job left running

@@ -79,7 +79,8 @@ def new_folder() -> Path:
 
 @cache
 def _workspace() -> tempfile.TemporaryDirectory[str]:
-    workspace = tempfile.TemporaryDirectory(prefix="gemm-tiers-")
+    # Windows cannot delete a library that is loaded, so there it stays behind.
+    workspace = tempfile.TemporaryDirectory(prefix="gemm-tiers-", ignore_cleanup_errors=True)
     atexit.register(workspace.cleanup)
     return workspace
 
