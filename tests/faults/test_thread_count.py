@@ -6,8 +6,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from faults.support import python
-from tiers.core.parallel.quota import cpu_quota
 from tiers.core.parallel.threads import OPENMP
+from tiers.core.system.linux import cpu_quota
 
 linux = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has affinity")
 ONE_CPU = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"

@@ -1,7 +1,6 @@
 """The vendor's threads. BLAS takes no thread count, so we lower its setting for one call."""
 
 import ctypes
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from tiers.core.parallel import openblas
+from tiers.core.system import around_forks
 
 _lock = threading.Lock()  # for a shared setting
 _entry = threading.Lock()  # A fork holds it, so that no more calls begin.
@@ -42,7 +42,7 @@ def _after_fork() -> None:
     _entry.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+around_forks(_before_fork, _after_fork)
 
 
 class SharedSetting:

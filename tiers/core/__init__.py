@@ -17,6 +17,7 @@ The folders are what a call passes through on its way to a tier:
     problem/          the validator, and the `Problem` that it makes
     product/          the same product as a C struct, for compiled tiers
     parallel/         how many threads a call may use, and how they hear Ctrl-C
+    system/           what Linux, macOS and Windows each do in their own way
 
 Each extension costs the build a fixed time, so the `.pxi` files of a folder are compiled as one,
 by the `__init__.pyx` that includes them.

@@ -4,21 +4,19 @@ Its limit on OpenMP is not enough. That holds only for the thread that sets it, 
 when scikit-learn or joblib asks for ``user_api="blas"``.
 """
 
-import os
 import threading
 from typing import Any
 
 import threadpoolctl
 
 from tiers.core.parallel import threads
+from tiers.core.system import around_forks
 
 #: The limit that each thread has set. The lowest holds for the whole process. With one shared
 #: number, two threads whose `with` blocks overlap would each put back what the other had set.
 _limits: dict[threading.Thread, int] = {}
 _lock = threading.Lock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+around_forks(_lock.acquire, _lock.release)
 
 
 class NoLimit(int):

@@ -1,14 +1,12 @@
 """Facts about this CPU, for benchmarks and lessons."""
 
-import platform
-import re
 import time
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tiers.core import system
 from tiers.packed import settings, tier
 
 
@@ -20,14 +18,8 @@ def cache_sizes() -> tuple[int, int, int]:
 
 @cache
 def cpu_name() -> str:
-    """Return the CPU's model. Virtual machines blur the name, so its numbers are added."""
-    info = Path("/proc/cpuinfo")
-    if not info.exists():
-        return platform.processor() or platform.machine()
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read_text(), re.MULTILINE))
-    keys = ("cpu family", "model", "CPU implementer", "CPU part")
-    numbers = ", ".join(f"{key.split()[-1]} {fields[key]}" for key in keys if key in fields)
-    return f"{fields.get('model name', platform.machine())} ({numbers})"
+    """Return the CPU's model."""
+    return system.cpu_name()
 
 
 def fma_peak(dtype: DTypeLike = "float32", variant: str | None = None) -> float:

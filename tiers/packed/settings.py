@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tiers.core import system
 from tiers.packed import tier
 from tiers.packed.cpus import RECORDS, record_for
 from tiers.packed.cpus.record import Cpu
@@ -24,7 +25,7 @@ def apply(settings: Settings) -> None:
     current = settings
 
 
-current = Settings(record_for(*tier.identify_cpu()))
+current = Settings(record_for(*tier.identify_cpu(), system.caches()))
 apply(current)
 
 

@@ -1,12 +1,12 @@
 /* OpenMP where the build has it, and one thread where it does not. Only threads.pyx includes it. */
 #pragma once
 #include <Python.h>
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
+
+#include "../system/system.h"
 
 #ifdef _OPENMP
+#include <dlfcn.h>
+#include <pthread.h>
 #include <omp.h>
 #define HAS_OPENMP 1
 #define openmp_threads() omp_get_max_threads()
@@ -16,7 +16,7 @@
 #endif
 
 /* What threadpoolctl has limited us to, or 0. It recognises this library by the exported name. */
-__attribute__((visibility("default"))) int gemm_tiers_thread_limit = 0;
+EXPORTED int gemm_tiers_thread_limit = 0;
 
 #ifdef _OPENMP
 /* The compiler does not settle which runtime runs: conda installs LLVM's under the name libgomp.
@@ -38,16 +38,4 @@ static inline void survive_forks(void) {
 #ifdef _OPENMP
     if (runtime_is_gnu()) pthread_atfork(dismiss_workers, NULL, NULL);
 #endif
-}
-
-static inline int allowed_cpus(void) {
-#ifdef __linux__
-    cpu_set_t cpus;
-    /* OMP_PROC_BIND pins this thread to one CPU, and then only OpenMP knows of the others. */
-#ifdef _OPENMP
-    if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
-#endif
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-#endif
-    return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }

@@ -2,7 +2,7 @@
 
 import os
 
-from tiers.core.parallel.quota import cpu_quota
+from tiers.core.system.linux import cpu_quota
 
 
 cdef extern from "tiers/core/parallel/threads.h":

@@ -3,42 +3,29 @@
    a second, and its answer stops the other threads too. */
 #pragma once
 #include <Python.h>
-#include <pthread.h>
 #include <stddef.h>
-#include <time.h>
+
+#include "../system/system.h"
 
 typedef struct Watch {
-    pthread_t caller;
-    double next_look;
+    unsigned long caller;
+    int64_t next_look;
     int stopped;
     ptrdiff_t steps;
 } Watch;
 
-static inline double seconds_now(void) {
-    struct timespec now;
-#ifdef CLOCK_MONOTONIC_COARSE /* It ticks in milliseconds, and takes only nanoseconds to read. */
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-#else
-    clock_gettime(CLOCK_MONOTONIC, &now);
-#endif
-    return now.tv_sec + 1e-9 * now.tv_nsec;
-}
-
 static inline Watch start_watch(void) {
-    Watch watch = {pthread_self(), seconds_now() + 0.1, 0, 0};
+    Watch watch = {PyThread_get_thread_ident(), milliseconds_now() + 100, 0, 0};
     return watch;
 }
 
-static inline int is_caller(const Watch *watch) {
-    return pthread_equal(pthread_self(), watch->caller);
-}
-
 static inline int interrupted(Watch *watch) {
-    if (is_caller(watch) && !watch->stopped && seconds_now() > watch->next_look) {
+    const int is_caller = PyThread_get_thread_ident() == watch->caller;
+    if (is_caller && !watch->stopped && milliseconds_now() > watch->next_look) {
         PyGILState_STATE gil = PyGILState_Ensure();
         if (PyErr_CheckSignals()) __atomic_store_n(&watch->stopped, 1, __ATOMIC_RELAXED);
         PyGILState_Release(gil);
-        watch->next_look = seconds_now() + 0.1;
+        watch->next_look = milliseconds_now() + 100;
     }
     return __atomic_load_n(&watch->stopped, __ATOMIC_RELAXED);
 }

@@ -2,7 +2,6 @@ cdef extern from "tiers/core/parallel/watch.h" nogil:
     ctypedef struct Watch:
         pass
 
-    double seconds_now()
     Watch start_watch()
     bint interrupted(Watch* watch)
     int raise_if_interrupted(const Watch* watch) except -1

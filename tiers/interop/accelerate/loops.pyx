@@ -50,8 +50,10 @@ cdef extern from "tiers/interop/accelerate/tally.h" nogil:
     enum:
         TALLY_ROWS
     TallyRow[TALLY_ROWS] tally_rows
-    int64_t nanoseconds_now()
     void add_to_tally(TallyKey key, int64_t products, int64_t nanoseconds)
+
+cdef extern from "tiers/core/system/system.h" nogil:
+    int64_t nanoseconds_now()
 
 cdef extern from "numpy/ufuncobject.h":
     cnp.ndarray PyArray_New(

@@ -3,7 +3,6 @@
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
-#include <time.h>
 
 typedef struct {
     ptrdiff_t type, verdict, m, n, k;
@@ -20,12 +19,6 @@ typedef struct {
 enum { TALLY_SIZES = 2048, TALLY_ROWS = 4096 };
 static TallyRow tally_rows[TALLY_ROWS];
 static int tally_used;
-
-static inline int64_t nanoseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 static inline uint64_t hash_of(TallyKey key) {
     const ptrdiff_t parts[] = {key.type, key.verdict, key.m, key.n, key.k};

@@ -1,13 +1,7 @@
 /* The instruction sets, and asking the CPU about itself. This is compiled for the baseline, so it
    runs anywhere. */
 #pragma once
-#include <stdio.h>
-
 #include "../plan/plan.h"
-
-#ifdef __APPLE__
-#include <sys/sysctl.h>
-#endif
 
 /* Each of these is defined by a file here, and may run only on a CPU that has its instructions. */
 void fill_portable(Isa *), fill_fused(Isa *), fill_neon(Isa *);
@@ -22,16 +16,24 @@ static int cpuid_bit(unsigned leaf, unsigned subleaf, int reg, int bit) {
     return __get_cpuid_count(leaf, subleaf, r, r + 1, r + 2, r + 3) && (r[reg] >> bit & 1);
 }
 
-/* The builtin also checks that the operating system saves the wide registers. */
-#define HAS(feature) __builtin_cpu_supports(feature)
+/* Wide registers also need an operating system that saves them. It lists those in XCR0. */
+static int system_saves(unsigned registers) {
+    unsigned saved, other;
+    if (!cpuid_bit(1, 0, 2, 27) /* XGETBV */) return 0;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(other) : "c"(0));
+    return (saved & registers) == registers;
+}
 
 static int try_plain_avx2(Isa *isa) {
-    if (!(HAS("avx2") && HAS("fma") && cpuid_bit(1, 0, 2, 29) /* F16C */)) return 0;
+    const int avx2 = cpuid_bit(7, 0, 1, 5), fma = cpuid_bit(1, 0, 2, 12);
+    if (!(avx2 && fma && cpuid_bit(1, 0, 2, 29) /* F16C */ && system_saves(0x06))) return 0;
     return fill_avx2(isa), 1;
 }
 
 static int try_plain_avx512(Isa *isa) {
-    if (!(HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))) return 0;
+    const int f = cpuid_bit(7, 0, 1, 16), dq = cpuid_bit(7, 0, 1, 17);
+    const int bw = cpuid_bit(7, 0, 1, 30), vl = cpuid_bit(7, 0, 1, 31);
+    if (!(f && dq && bw && vl && system_saves(0xE6))) return 0;
     return fill_avx512(isa), 1;
 }
 
@@ -43,16 +45,17 @@ static int try_avx2(Isa *isa) {
 
 static int try_avx512(Isa *isa) {
     if (!try_plain_avx512(isa)) return 0;
-    if (HAS("avx512vnni")) add_avx512_vnni(isa);
+    if (cpuid_bit(7, 0, 2, 11) /* AVX512-VNNI */) add_avx512_vnni(isa);
     return 1;
 }
 
 /* Return the CPU's vendor, and set its family and model, as /proc/cpuinfo numbers them. */
 static const char *cpu_model(int *family, int *model) {
-    unsigned id, other;
+    unsigned id, vendor, other;
     __cpuid(1, id, other, other, other);
     *family = (id >> 8 & 15) + (id >> 20 & 255), *model = (id >> 4 & 15) | (id >> 12 & 240);
-    return __builtin_cpu_is("intel") ? "intel" : __builtin_cpu_is("amd") ? "amd" : "";
+    __cpuid(0, other, vendor, other, other);
+    return vendor == signature_INTEL_ebx ? "intel" : vendor == signature_AMD_ebx ? "amd" : "";
 }
 #elif defined(__aarch64__)
 static int try_neon(Isa *isa) { return fill_neon(isa), 1; }
@@ -93,25 +96,3 @@ static const InstructionSet INSTRUCTION_SETS[] = {
 #endif
     {NULL},
 };
-
-/* The size of the data cache at `level`, from 1 to 3, or 0 if the system does not say. */
-static ptrdiff_t cache_bytes(int level) {
-#if defined(__APPLE__)
-    const char *names[] = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
-    long bytes = 0;
-    size_t size = sizeof bytes;
-    return sysctlbyname(names[level - 1], &bytes, &size, NULL, 0) ? 0 : bytes;
-#else
-    /* Linux lists CPU 0's caches from the nearest, with L1's instructions second. sysconf would
-       give 0 on Arm, and on AMD the L3 of the whole socket. */
-    char path[64];
-    long kib = 0;
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size",
-             level > 1 ? level : 0);
-    FILE *file = fopen(path, "r");
-    if (!file) return 0;
-    if (fscanf(file, "%ldK", &kib) != 1) kib = 0;
-    fclose(file);
-    return kib << 10;
-#endif
-}

@@ -13,7 +13,6 @@ cdef extern from "tiers/packed/isa/cpu.h":
     const InstructionSet* INSTRUCTION_SETS
     void fill_fused(Isa* isa)
     const char* cpu_model(int* family, int* model)
-    Py_ssize_t cache_bytes(int level)
 
 
 @cython.final
@@ -61,7 +60,7 @@ cdef const Family* usual_family(object dtype, object variant) except NULL:
 
 
 def identify_cpu():
-    """Return its vendor, family and model, and the bytes of its caches. Unknown numbers are 0."""
+    """Return its vendor, family and model. Unknown numbers are 0."""
     cdef int family = 0, model = 0
     vendor = cpu_model(&family, &model).decode()
-    return vendor, family, model, (cache_bytes(1), cache_bytes(2), cache_bytes(3))
+    return vendor, family, model

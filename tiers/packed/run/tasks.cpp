@@ -5,8 +5,6 @@
 // innermost loop runs.
 #include "tiers/core/parallel/watch.h"
 
-#include <setjmp.h>
-
 #include "../plan/plan.h"
 
 namespace {
@@ -58,7 +56,7 @@ void end_strip(const Tile &last, Context &context, ptrdiff_t end) {
         context.finish(context.product, last.i, end - cols, last.rows, cols,
                        last.c - (cols - last.cols) * context.sum_size, last.c_stride);
     // The loops hold nothing that must be released, so Ctrl-C can jump straight out of them.
-    if (interrupted(context.watch)) _longjmp(context.on_ctrl_c, 1);
+    if (interrupted(context.watch)) long_jump(context.on_ctrl_c, 1);
 }
 
 void run_tile(const Tile *tile) {
@@ -144,7 +142,7 @@ void run_loops(const Plan *plan, const Task *task, char *buffers, char *parts, W
     context.sums = plan->sums_bytes ? buffers + plan->a_bytes + plan->b_bytes : nullptr;
     context.sums_rows = plan->product.k > plan->sizes.kc ? plan->sums_rows : 1;
     context.sum_size = itemsize(plan->family->sums);
-    if (_setjmp(context.on_ctrl_c) == 0) run_each_item(*plan, *task, buffers, parts, context);
+    if (set_jump(context.on_ctrl_c) == 0) run_each_item(*plan, *task, buffers, parts, context);
 }
 
 // Once all tasks are done, add each row of every part of k to the first part's, and finish it.

@@ -4,11 +4,8 @@ cimport numpy as cnp
 from cython.parallel cimport parallel, threadid
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
-from posix.unistd cimport usleep
 
-from tiers.core.parallel.watch cimport (
-    Watch, interrupted, raise_if_interrupted, seconds_now, start_watch,
-)
+from tiers.core.parallel.watch cimport Watch, interrupted, raise_if_interrupted, start_watch
 from tiers.core.product cimport ROLE_OUT
 from tiers.packed.plan.plan cimport (
     MAX_THREADS, Task, add_parts, run_items, run_loops, task_at, task_count,
@@ -22,8 +19,8 @@ cdef extern from "<fenv.h>" nogil:
     int fegetenv(fenv_t* mode)
     int fesetenv(const fenv_t* mode)
 
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
+cdef extern from "tiers/core/system/system.h" nogil:
+    int give_way()
 
 cdef extern from * nogil:
     char atomic_swap "__sync_lock_test_and_set"(char* flag, char value)
@@ -136,15 +133,12 @@ cdef void take_part(const Decisions* plan, Team* team) noexcept nogil:
 
 cdef void wait_for_others(Team* team) noexcept nogil:
     """Only the calling thread can see Ctrl-C, so it keeps looking until the others are done."""
-    cdef double start = seconds_now()
-    cdef long looks = 0
+    cdef Py_ssize_t looks = 0
     # It gives way only slowly, since a system call or a sleep would outlast a small product.
     while atomic_read(&team.busy, ACQUIRE) and not interrupted(&team.watch):
         looks += 1
-        if seconds_now() > start + 0.01:
-            usleep(50)
-        elif looks > 200:
-            sched_yield()
+        if looks > 200:
+            give_way()
 
 
 cdef void work(const Decisions* plan, Team* team, int share) noexcept nogil:

@@ -1,7 +1,26 @@
-"""A container's CPU quota, from Linux's control groups."""
+"""What Linux says of the CPU, and of a container's share of it."""
 
 import math
+import platform
+import re
 from pathlib import Path
+
+
+def caches() -> tuple[int, int, int]:
+    """Return the bytes of L1 data cache, L2 and L3 that the first core has."""
+    # They are listed from the nearest, with L1's instructions second. sysconf would give 0 on Arm,
+    # and on AMD the L3 of the whole socket.
+    texts = (_read(Path(f"/sys/devices/system/cpu/cpu0/cache/index{i}/size")) for i in (0, 2, 3))
+    l1, l2, l3 = (int(text.rstrip("K\n") or 0) << 10 for text in texts)
+    return l1, l2, l3
+
+
+def cpu_name() -> str:
+    """Return the CPU's model. Virtual machines blur the name, so its numbers are added."""
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE))
+    keys = ("cpu family", "model", "CPU implementer", "CPU part")
+    numbers = ", ".join(f"{key.split()[-1]} {fields[key]}" for key in keys if key in fields)
+    return f"{fields.get('model name', platform.machine())} ({numbers})"
 
 
 def cpu_quota(root: str = "/") -> int | None:
