@@ -125,7 +125,8 @@ arm() {
 
 # The real AVX-512 and VNNI sources, with SIMDe standing in for the instructions.
 avx512() {
-    enter_built_copy --exclude 'avx512*.o' --exclude 'avx2_vnni.o'
+    # tier.o holds the code that asks the CPU what it has.
+    enter_built_copy --exclude 'avx512*.o' --exclude avx2_vnni.o --exclude tier.o
     use_compilers gcc g++ -O1 -mno-avx512f -mno-avxvnni -Wno-psabi -include "$checkout/.ci/simde.h"
     compile
     expect_kernels "portable avx2 avx512" "$python"

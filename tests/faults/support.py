@@ -39,8 +39,13 @@ def in_new_process(**environment):
     def decorate(test):
         @functools.wraps(test)
         def launch(**arguments):
-            call = f"{test.__name__}.__wrapped__(**{arguments!r})"
-            python(f"from {test.__module__} import {test.__name__}; {call}", **environment)
+            code = f"""
+from {test.__module__} import {test.__name__}
+from tiers.packed import planning
+with planning(cpu="default"):  # as conftest.py has it, so that no plan depends on this CPU
+    {test.__name__}.__wrapped__(**{arguments!r})
+"""
+            python(code, **environment)
 
         return launch
 
