@@ -10,11 +10,9 @@ import numpy as np
 from matplotlib import cbook
 
 import tiers
-from tiers.core.parallel.threads import OPENMP
 
 package, sources = Path(tiers.__file__).parent, Path(__file__).parents[1] / "tiers"
 assert package.is_relative_to(sys.prefix), package
-assert not OPENMP, "openmp = off was ignored"
 
 # The lessons show the sources and the simulator compiles them, so every one must ship.
 tracked = subprocess.check_output(["git", "ls-files"], cwd=sources, text=True).splitlines()

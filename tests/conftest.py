@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from shared.support import EMULATED, TIERS, slow_if, takes
 
-from tiers.core.parallel.threads import OPENMP, default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.packed import planning
 
 # Each simulated kernel must be compiled, so only one of float32 and one of 16 bits run by default.
@@ -38,7 +38,7 @@ def pytest_configure(config):
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Start a worker for each CPU that we may use. xdist knows nothing of a container's quota."""
-    return default_threads() if OPENMP else None
+    return default_threads()
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -11,7 +11,6 @@ if _find_spec("tiers.core.call") is None:
         "in another folder."
     )
 
-_import_module("tiers.core.parallel.openmp")  # first, before anything else loads OpenMP
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl
 
 from tiers.core.errors import UnsupportedError

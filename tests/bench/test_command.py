@@ -226,7 +226,7 @@ def test_info_says_why_a_tier_is_missing(command, monkeypatch):
     lines = [" ".join(line.split()) for line in out.splitlines()]
     assert status == 0
     assert {"blocked:tiles yes", "packed:abacus no: this CPU has no beads"} <= set(lines)
-    assert {"CPU", "peak", "caches", "kernel", "OpenMP"} <= {x.partition(" ")[0] for x in lines}
+    assert {"CPU", "peak", "caches", "kernel", "threads"} <= {x.partition(" ")[0] for x in lines}
 
 
 def test_python_m_tiers_is_the_command_and_gives_its_status():

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from faults.support import in_new_process, python
+from faults.system import needs_fork
 from numpy.testing import assert_array_equal
 
 import tiers
@@ -87,6 +88,7 @@ def test_only_one_operand_of_a_symmetric_product_is_copied():
     assert tiers.explain(x, x.T, tier="blas").workspace_bytes == 10 * 20 * 8
 
 
+@needs_fork
 @in_new_process(OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS=None)
 def test_a_fork_waits_for_the_calls_of_other_threads():
     signal.alarm(60)
@@ -118,7 +120,9 @@ def test_a_fork_waits_for_the_calls_of_other_threads():
 OPENBLAS_64 = list(Path(np.__file__).parents[1].glob("numpy.libs/libscipy_openblas64_*"))
 
 
-@pytest.mark.skipif(not OPENBLAS_64, reason="only NumPy's Linux wheels bring such a BLAS")
+@pytest.mark.skipif(
+    not OPENBLAS_64, reason="this NumPy brings no such BLAS"
+)
 def test_a_blas_with_64_bit_integers_works_too():
     """SciPy's table of functions is pointed at NumPy's OpenBLAS, which has them."""
     python(f"""

@@ -1,6 +1,5 @@
 """Seeded random calls of `gemm`, with every array in memory that fits it to the byte."""
 
-import ctypes
 import math
 import mmap
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from blocks.support import FORMATS, already_rounded, random_blocks
 
 import tiers
+from faults.system import forbid, pages
 from tiers.core.problem import ACTIVATIONS
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.cases import random_matrix
@@ -25,8 +25,6 @@ MIXED_TYPES = [
     ("float32", "complex64", "complex128"),
 ]
 FILLING = 0xA5
-mprotect = ctypes.CDLL(None).mprotect
-mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def on_the_heap(size):
@@ -38,9 +36,9 @@ def between_guard_pages(size, *, at_end):
     """One byte past the chosen end is a crash, even for loads that no sanitizer instruments."""
     page = mmap.PAGESIZE
     room = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    memory = pages(room + 2 * page)
     for guard in (0, page + room):
-        assert mprotect(memory.ctypes.data + guard, page, 0) == 0
+        forbid(memory[guard : guard + page])
     start = page + room - size if at_end else page
     return memory[start : start + size]
 

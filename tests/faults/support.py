@@ -14,8 +14,11 @@ PRELUDE = """
 import faulthandler, os, signal
 faulthandler.enable()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.alarm(240)
-os.register_at_fork(after_in_child=lambda: signal.alarm(120))
+if os.name == "nt":
+    faulthandler.dump_traceback_later(240, exit=True)
+else:
+    signal.alarm(240)
+    os.register_at_fork(after_in_child=lambda: signal.alarm(120))
 """
 
 
@@ -26,6 +29,7 @@ def python(code, **environment):
     done = subprocess.run(
         [sys.executable, "-c", PRELUDE + code],
         env={name: value for name, value in environment.items() if value is not None},
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
     )

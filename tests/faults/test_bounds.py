@@ -92,11 +92,15 @@ def test_the_calls_with_weights_reach_their_paths():
 @pytest.mark.parametrize(("at_end", "offset"), [(True, 100), (False, -1)])
 def test_a_guard_page_catches_one_stray_byte(at_end, offset):
     code = f"""
-import ctypes, resource
+import ctypes
 from faults.random_calls import between_guard_pages
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+if os.name == "nt":
+    ctypes.windll.kernel32.SetErrorMode(2)  # no dialog
+else:
+    import resource
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 memory = between_guard_pages(100, at_end={at_end})
 ctypes.c_char.from_address(memory.ctypes.data + {offset}).value
 """
-    with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error"):
+    with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error|access violation"):
         python(code)

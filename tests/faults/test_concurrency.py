@@ -2,18 +2,14 @@ import multiprocessing
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from faults.support import in_new_process, python
-from tiers.core.parallel.threads import OPENMP
+from faults.support import in_new_process
+from faults.system import needs_fork
 from tiers.testing.cases import random_matrix
-
-LLVM = sorted(Path("/usr/lib").glob("llvm-*/lib/libomp.so.5"))
 
 
 def whole(seed, *shape):
@@ -22,7 +18,7 @@ def whole(seed, *shape):
 
 def threaded_product_is_right(seed, tier="packed"):
     a, b = whole(seed, 201, 150), whole(seed + 1, 150, 170)
-    assert tiers.explain(a, b, threads=2, tier="packed").threads == (2 if OPENMP else 1)
+    assert tiers.explain(a, b, threads=2, tier="packed").threads == 2
     expected = tiers.gemm(a, b, tier="blocked")
     return np.array_equal(tiers.gemm(a, b, threads=2, tier=tier), expected)
 
@@ -38,6 +34,7 @@ def in_a_fork(function):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+@needs_fork
 @in_new_process()
 def test_child_grandchild_and_parent_all_compute_after_a_threaded_call():
     def on_both_tiers():
@@ -48,19 +45,7 @@ def test_child_grandchild_and_parent_all_compute_after_a_threaded_call():
     assert on_both_tiers()
 
 
-@pytest.mark.skipif(not (OPENMP and LLVM), reason="it needs OpenMP, and LLVM's runtime installed")
-def test_forks_work_where_libgomp_is_really_llvms_runtime_as_in_conda(tmp_path):
-    (tmp_path / "libgomp.so.1").symlink_to(LLVM[0])
-    test = test_child_grandchild_and_parent_all_compute_after_a_threaded_call.__name__
-    code = f"""
-from faults.test_concurrency import {test}
-from threadpoolctl import threadpool_info
-assert "libgomp" not in [x["prefix"] for x in threadpool_info()]
-{test}.__wrapped__()
-"""
-    python(code, LD_LIBRARY_PATH=str(tmp_path))
-
-
+@needs_fork
 @in_new_process()
 def test_a_fork_while_another_thread_is_in_a_call_harms_neither():
     started, stop = threading.Event(), threading.Event()
@@ -86,7 +71,7 @@ def test_a_fork_while_another_thread_is_in_a_call_harms_neither():
 @in_new_process()
 def test_pools_of_processes_compute_after_a_threaded_call():
     a, b = whole(0, 201, 150), whole(1, 150, 170)
-    for method in ("fork", "spawn"):
+    for method in {"fork", "spawn"} & {*multiprocessing.get_all_start_methods()}:
         assert threaded_product_is_right(0)
         with multiprocessing.get_context(method).Pool(2) as pool:
             assert pool.map(threaded_product_is_right, range(4)) == [True] * 4

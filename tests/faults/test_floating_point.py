@@ -20,12 +20,13 @@ before = mode()
 
 def test_neither_importing_nor_calling_changes_the_floating_point_mode():
     code = """
-import importlib, pathlib, tiers
+import importlib.machinery, pathlib, tiers
 package = pathlib.Path(tiers.__file__).parent
-compiled = [x.relative_to(package.parent) for x in package.rglob("*.so")]
+suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
+compiled = [x.relative_to(package.parent) for x in package.rglob("*" + suffix)]
 assert compiled
 for path in compiled:
-    importlib.import_module(".".join(path.parts).partition(".cpython")[0].removesuffix(".__init__"))
+    importlib.import_module(".".join(path.parts).removesuffix(suffix).removesuffix(".__init__"))
     assert mode() == before, path
 for tier in ("blocked", "packed", "blas"):
     tiers.gemm(np.ones((200, 200)), np.ones((200, 200)), threads=2, tier=tier)

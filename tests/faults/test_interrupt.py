@@ -1,6 +1,5 @@
 """Ctrl-C. Every product here would run for seconds at least, and most for hours."""
 
-import os
 import signal
 import threading
 import time
@@ -12,6 +11,7 @@ from shared.support import EMULATED
 
 import tiers
 from faults.support import cpu_tiers, in_new_process
+from faults.system import ctrl_c_after
 
 
 def constant(*shape):
@@ -31,7 +31,7 @@ def seconds_to_stop(a, b, tier, threads):
         while time.process_time() < start + 0.03:
             time.sleep(0.01)
         pressed.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     start = time.process_time()
     threading.Thread(target=press).start()
@@ -80,13 +80,11 @@ def test_ctrl_c_stops_blas_between_the_items_of_a_batch():
 
 @in_new_process()
 def test_a_handler_that_does_not_raise_lets_the_product_finish():
-    heard = []
-    signal.signal(signal.SIGVTALRM, lambda *_: heard.append(True))
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
-    a = constant(64, 2**20)
-    while len(heard) < 3:
-        assert_array_equal(tiers.gemm(a, a.T, tier="packed", threads=2), 2**20)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    heard, a = [], constant(64, 2**20)
+    for count in (1, 2, 3):
+        ctrl_c_after(0.01, lambda *_: heard.append(True))
+        while len(heard) < count:
+            assert_array_equal(tiers.gemm(a, a.T, tier="packed", threads=2), 2**20)
 
 
 def awkward_stack(scale):
@@ -99,20 +97,22 @@ def square(scale):
 
 
 def cpu_seconds(a, tier):
-    start = time.process_time()
-    tiers.gemm(a, a, tier=tier, threads=1)
-    return time.process_time() - start
+    """Windows counts CPU time in steps of 16 ms, so a short product is repeated."""
+    start, calls = time.process_time(), 0
+    while time.process_time() < start + 0.03:
+        tiers.gemm(a, a, tier=tier, threads=1)
+        calls += 1
+    return (time.process_time() - start) / calls
 
 
 @in_new_process()
 def test_ctrl_c_is_heard_where_a_product_takes_longer_than_its_size_suggests():
     tiers.packed.VARIANTS += tuple(EMULATED)
-    signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     for operand, tier in [(awkward_stack, "packed"), *((square, f"packed:{x}") for x in EMULATED)]:
         # A product listens ten times a second, so make this one last half a second on any CPU.
         a = operand(0.5 / min(cpu_seconds(operand(1), tier) for _ in range(3)))
         out = np.zeros(a.shape, a.dtype)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        ctrl_c_after(0.01)
         with pytest.raises(KeyboardInterrupt):
             tiers.gemm(a, a, out=out, tier=tier, threads=1)
         assert (out != a.shape[-1]).any(), f"{tier} finished first"

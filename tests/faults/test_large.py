@@ -1,19 +1,18 @@
 """Sizes and offsets that do not fit in 32 bits. Zeros take no memory until they are written."""
 
-import mmap
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
 from faults.support import cpu_tiers
+from faults.system import pages
 
 LONG = 2**31 + 77
 
 
 def zeros(*shape, dtype=np.int8):
-    memory = mmap.mmap(-1, int(np.prod(shape)) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    memory = pages(int(np.prod(shape)) * np.dtype(dtype).itemsize)
     return np.ndarray(shape, dtype, memory)
 
 

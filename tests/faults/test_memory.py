@@ -1,5 +1,4 @@
 import gc
-import resource
 import sys
 import tracemalloc
 from contextlib import contextmanager, suppress
@@ -17,6 +16,8 @@ from faults.support import in_new_process
 @contextmanager
 def no_more_memory():
     """Leave the process 1 MB of address space: enough for an exception, but for no workspace."""
+    import resource  # Windows has none.
+
     before = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, before[1]))

@@ -1,17 +1,16 @@
 """How many threads a call takes when the caller does not say."""
 
-import os
-
+import psutil
 import pytest
-from threadpoolctl import threadpool_info
 
 from faults.support import python
-from tiers.core.parallel.threads import OPENMP
+from faults.system import WINDOWS
+from tiers.core.system import useful_cpus
 from tiers.core.system.linux import cpu_quota
 
-linux = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has affinity")
-ONE_CPU = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
-QUOTA_OF_ONE = "tiers.core.parallel.threads.cpu_quota = lambda: 1"
+has_affinity = hasattr(psutil.Process, "cpu_affinity")
+ONE_CPU = "import psutil; us = psutil.Process(); us.cpu_affinity(us.cpu_affinity()[:1])"
+QUOTA_OF_ONE = "tiers.core.parallel.threads.useful_cpus = lambda: 1"
 
 
 def planned_threads(before_import="", after_import="", setting=None):
@@ -25,13 +24,12 @@ def planned_threads(before_import="", after_import="", setting=None):
     return int(python("\n".join(code), OMP_NUM_THREADS=setting))
 
 
-@linux
 def test_by_default_every_cpu_that_we_may_use_is_used():
-    cpus = len(os.sched_getaffinity(0))
-    assert planned_threads() == (min(cpus, cpu_quota() or cpus, 256) if OPENMP else 1)
+    cpus = len(psutil.Process().cpu_affinity()) if has_affinity else psutil.cpu_count()
+    assert planned_threads() == min(cpus, useful_cpus() or cpus, 256)
 
 
-@linux
+@pytest.mark.skipif(not has_affinity, reason="macOS has no affinity")
 @pytest.mark.parametrize("when", ["before_import", "after_import"])
 def test_the_default_respects_affinity(when):
     assert planned_threads(**{when: ONE_CPU}) == 1
@@ -42,14 +40,11 @@ def test_the_default_respects_a_quota():
 
 
 def test_a_setting_that_somebody_chose_overrides_the_quota():
-    assert planned_threads(after_import=QUOTA_OF_ONE, setting="3") == (3 if OPENMP else 1)
+    assert planned_threads(after_import=QUOTA_OF_ONE, setting="3") == 3
 
 
-@linux
-def test_the_default_respects_affinity_that_is_set_after_openmp_has_counted_the_cpus():
-    runtimes = [x["filepath"] for x in threadpool_info() if x["user_api"] == "openmp"]
-    load = f"import ctypes; [ctypes.CDLL(x).omp_get_max_threads() for x in {runtimes}]"
-    assert planned_threads(before_import=f"{load}; {ONE_CPU}") == 1
+def test_of_a_list_for_nested_teams_the_first_count_is_ours():
+    assert planned_threads(setting="3,1") == 3
 
 
 def version_1(quota, group=""):
@@ -74,6 +69,8 @@ def version_1(quota, group=""):
     ],
 )
 def test_the_quota_is_read_from_either_version_of_control_groups(tmp_path, groups, files, cpus):
+    if WINDOWS and ":" in "".join(files):
+        pytest.skip("Windows allows no colon in a file's name")
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in {"proc/self/cgroup": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

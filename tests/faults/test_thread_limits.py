@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import tiers
 from faults.support import python
 from tiers.blas import pool
-from tiers.core.parallel.threads import OPENMP, default_threads
+from tiers.core.parallel.threads import default_threads
 
 LARGE = np.broadcast_to(np.float32(1), (10**4, 10**4))
 SQUARE = np.ones((100, 100))
@@ -59,6 +59,14 @@ def test_a_limit_holds_in_every_thread_until_it_ends(tier, user_api):
 
 
 @needs_threads
+def test_a_limit_on_openmp_holds_only_in_the_thread_that_sets_it():
+    usual = planned()
+    with threadpool_limits(1, "openmp"):
+        assert planned() == 1 < in_a_worker(planned)
+    assert planned() == usual
+
+
+@needs_threads
 def test_limits_nest_and_leave_no_trace():
     usual = planned()
     with threadpool_limits(1, "openmp"):
@@ -84,7 +92,7 @@ def test_blocks_that_overlap_in_two_threads_leave_no_limit_behind():
 
 def test_a_number_of_threads_that_the_call_names_is_not_limited():
     with threadpool_limits(1):
-        assert planned(threads=2) == (2 if OPENMP else 1)
+        assert planned(threads=2) == 2
 
 
 def test_threadpoolctl_lists_us_once():

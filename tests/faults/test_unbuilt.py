@@ -7,7 +7,7 @@ import tiers
 
 
 def test_an_unbuilt_checkout_names_the_remedy(tmp_path):
-    sources_only = shutil.ignore_patterns("*.so", "__pycache__")
+    sources_only = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
     shutil.copytree(Path(tiers.__file__).parent, tmp_path / "tiers", ignore=sources_only)
     done = subprocess.run(
         [sys.executable, "-c", "import tiers"], cwd=tmp_path, capture_output=True, text=True

@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 from faults.support import in_new_process
+from faults.test_concurrency import in_a_fork
 from faults.test_memory import no_more_memory
 from numpy.lib.stride_tricks import as_strided
 from shared.support import assert_same
@@ -294,10 +295,9 @@ def test_ctrl_c_a_fork_and_a_failed_allocation():
 
     with accelerate():
         large = np.ones((400, 400), np.int32)
-        assert (large @ large == 400).all()  # This starts OpenMP's threads.
-        if (child := os.fork()) == 0:
-            os._exit(not (is_active() and (large @ large == 400).all()))
-        assert os.waitpid(child, 0)[1] == 0
+        assert (large @ large == 400).all()  # This starts our threads.
+        if hasattr(os, "fork"):
+            assert in_a_fork(lambda: is_active() and (large @ large == 400).all()) == 0
 
         if sys.platform == "linux":
             # Strided, so that we need a workspace of several megabytes. NumPy needs none.

@@ -10,9 +10,8 @@ from faults.support import in_new_process, python
 
 import tiers
 from tiers.core.parallel import openblas
-from tiers.core.parallel.threads import BLAS_VARIABLES, OPENMP
+from tiers.core.parallel.threads import BLAS_VARIABLES
 
-pytestmark = pytest.mark.skipif(not OPENMP, reason="this build has one thread")
 needs_wheels = pytest.mark.skipif(
     not list(Path(np.__file__).parents[1].glob("numpy.libs/*openblas*")),
     reason="only the Linux wheels are sure to bring an OpenBLAS with its symbols",

@@ -6,7 +6,6 @@ from numpy.testing import assert_array_equal
 
 import tiers
 from packed.kernels import VARIANTS, explain_on, gemm_on, whole_numbers
-from tiers.core.parallel import threads
 from tiers.packed import PATHS, planning
 from tiers.packed.cpus import RECORDS
 
@@ -59,7 +58,6 @@ def fractions(shape, dtype, seed):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("path", PATHS)
 def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, monkeypatch):
-    monkeypatch.setattr(tiers.packed.tier, "OPENMP", True)  # Or one thread runs the same tasks.
     options, taken = {"compute": "int8" if path == "rounded" else None}, 0
     # `prepack` cuts slivers for this CPU's best variant, and "sliver streams" reads no others.
     width = tiers.packed.block_sizes
@@ -85,7 +83,6 @@ def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, mon
             assert_array_equal(gemm_on(variant, a, b, threads=3), a @ values)
 
 
-@pytest.mark.skipif(not threads.OPENMP, reason="this build has one thread")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_threads_do_not_share_the_columns_of_a_few_sums(variant):
     n = {"portable": 16, "neon": 16}.get(variant, 32)

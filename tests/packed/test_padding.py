@@ -1,10 +1,8 @@
 """No kernel computes on what a buffer held before. A subnormal there would slow it tenfold."""
 
-import ctypes.util
-import platform
-
 import numpy as np
 import pytest
+from faults.system import FE_INVALID, FE_UNDERFLOW, libm
 from numpy.testing import assert_array_equal
 
 import tiers
@@ -12,8 +10,6 @@ from packed.kernels import VARIANTS, gemm_on, whole_numbers
 from tiers.packed import PATHS, planning
 from tiers.packed.tier import set_workspace
 
-libc = ctypes.CDLL(ctypes.util.find_library("m"))
-FE_INVALID, FE_UNDERFLOW = 1, {"x86_64": 16, "aarch64": 8}[platform.machine()]
 # In either precision, arithmetic on the first raises "invalid", and on the second "underflow".
 LITTER = {"signalling NaN": 0x7FF0_0001_7F80_0001, "subnormal": 0x0000_0001_0000_0001}
 
@@ -33,7 +29,7 @@ def test_what_the_workspace_and_the_stack_held_is_never_used(variant, litter, dt
                     wanted = gemm_on(variant, a, y, threads=1)
                     gemm_on(variant, stale, stale, threads=1)
                     set_workspace(words.copy().view(np.uint8))
-                    libc.feclearexcept(FE_INVALID | FE_UNDERFLOW)
+                    libm.feclearexcept(FE_INVALID | FE_UNDERFLOW)
                     result = gemm_on(variant, a, y, threads=1)
-                    assert libc.fetestexcept(FE_INVALID | FE_UNDERFLOW) == 0, (path, m, n, k)
+                    assert libm.fetestexcept(FE_INVALID | FE_UNDERFLOW) == 0, (path, m, n, k)
                 assert_array_equal(result, wanted)

@@ -18,12 +18,6 @@ SPLITS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def plans_for_threads(monkeypatch):
-    """A build without OpenMP then makes the same tasks, and runs them one after another."""
-    monkeypatch.setattr(tiers.packed.tier, "OPENMP", True)
-
-
 @pytest.mark.parametrize("split", SPLITS)
 def test_the_shape_chooses_the_split(split):
     a, b = (whole_numbers(shape, "float32", seed) for seed, shape in enumerate(SPLITS[split]))

@@ -163,5 +163,6 @@ def test_a_fresh_result_is_c_ordered_and_its_own(tier):
 
 
 @pytest.mark.takes("int64")
-def test_long_and_long_long_are_one_dtype(tier):
-    assert_same(gemm(np.ones(3, "l"), np.ones(3, "q"), tier=tier), np.int64(3))
+def test_long_is_one_dtype_with_the_other_c_type_of_its_size(tier):
+    twin = np.longlong if np.dtype("l").itemsize == 8 else np.intc
+    assert_same(gemm(np.ones(3, "l"), np.ones(3, twin), tier=tier), twin(3))

@@ -1,10 +1,10 @@
 """What is never read, and where NaN and infinity go."""
 
-import mmap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from faults.system import forbid, pages
 
 from shared.support import (
     FLOATS,
@@ -30,7 +30,8 @@ def operands(tier, rng, among):
 
 def unreadable(shape, dtype):
     """Return an array that ends the process if it is read."""
-    memory = mmap.mmap(-1, int(np.prod(shape)) * dtype.itemsize, prot=0)
+    memory = pages(int(np.prod(shape)) * dtype.itemsize)
+    forbid(memory)
     return np.ndarray(shape, dtype, memory)
 
 

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 from tiers.bench.cases import memory_limit
 from tiers.bench.records import Record
 from tiers.blas import pool
-from tiers.core.parallel.threads import OPENMP, default_threads
+from tiers.core.parallel.threads import default_threads
 from tiers.core.thread_limits import is_vendor_blas
 from tiers.packed.machine import cache_sizes, cpu_name, fma_peak
 
@@ -96,7 +96,7 @@ def describe(threads: Iterable[int] = (), gpu: bool = False) -> Machine:
         cpu=cpu_name(),
         cache_bytes=list(cache_sizes()),
         default_threads=default_threads(),
-        openmp=bool(OPENMP),
+        openmp=True,  # Only in older files may it be False, for a build that had no threads.
         peak_gflops={dtype: peak(dtype) for dtype in ("float32", "float64")},
         bandwidth_gbs={count: bandwidth(count) for count in sorted(set(threads))},
         gpu=import_module("tiers.gpu.device").name() if gpu else None,

@@ -3,7 +3,6 @@
 from tiers.blas import pool
 from tiers.core import plain, protocol
 from tiers.core.column_major import MAX_SIZE
-from tiers.core.parallel.threads import OPENMP, get_limit
 
 cimport cython
 from libc.stdint cimport uintptr_t
@@ -161,9 +160,7 @@ cdef int count_threads(BlasPlan plan, Problem problem) except -1:
         return 0
     setting = pool.setting()
     cdef int vendor = 1 if setting is None else setting.size()
-    # Our own default is one thread in a build without OpenMP, which need not hold the vendor back.
-    cdef int bound = problem.max_threads or (default_threads() if OPENMP else get_limit())
-    plan.threads = min(vendor, bound or vendor)
+    plan.threads = min(vendor, problem.max_threads or default_threads())
     plan.lowers_threads = plan.threads < vendor
     if plan.threads > 1:
         plan.split = "vendor"

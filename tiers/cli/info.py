@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
         tables.peaks(machine),
         ["caches", ", ".join(caches)],
         ["memory", f"{machine.bandwidth_gbs[1]:.1f} GB/s read by one thread, measured"],
-        ["OpenMP", "yes" if machine.openmp else "not in this build: packed runs on one thread"],
+        ["threads", f"{machine.default_threads} by default"],
         *(["kernel", _kernel(x)] for x in ("float32", "float64")),
         ["GPU", machine.gpu or "none"],
         *(["", note] for note in device.notes()),

@@ -86,7 +86,7 @@ def make_gemm(choose, str default, str module):
         reproducible : bool
             Sum in one fixed order, so that a result's bits depend only on its row and column.
         threads : int, optional
-            The most threads to use. By default, OpenMP's setting.
+            The most threads to use. By default, one for each CPU, unless a limit is set.
         tier : str
             "auto", a tier such as "packed", or a variant such as "blocked:ikj".
 

@@ -1,7 +1,7 @@
-"""Makes us one of the BLAS libraries that `threadpoolctl.threadpool_limits` limits.
+"""Makes us one of the libraries that `threadpoolctl.threadpool_limits` limits.
 
-Its limit on OpenMP is not enough. That holds only for the thread that sets it, and is left out
-when scikit-learn or joblib asks for ``user_api="blas"``.
+We are a BLAS, whose limit holds in the whole process. Our pool of threads also takes the limit that
+is meant for OpenMP, which holds only in the thread that sets it.
 """
 
 import threading
@@ -9,7 +9,7 @@ from typing import Any
 
 import threadpoolctl
 
-from tiers.core.parallel import threads
+from tiers.core.parallel import pool, threads  # noqa: F401 - Both must be loaded.
 from tiers.core.system import around_forks
 
 #: The limit that each thread has set. The lowest holds for the whole process. With one shared
@@ -23,7 +23,7 @@ class NoLimit(int):
     """The number of threads in use while a thread has set no limit.
 
     threadpoolctl ends a limit by setting the number that it read before. From this type we see
-    that the limit is over, and go back to following OpenMP's setting and the CPU affinity.
+    that the limit is over, and go back to following the other settings and the CPU affinity.
     """
 
 
@@ -50,8 +50,18 @@ class Controller(threadpoolctl.LibController):  # type: ignore[misc]
 
         return __version__
 
-    def set_additional_attributes(self) -> None:
-        self.threading_layer = "openmp" if threads.OPENMP else "disabled"
+
+class PoolController(Controller):
+    """Stands where an OpenMP runtime would."""
+
+    user_api, internal_api = "openmp", "gemm-tiers-pool"
+    filename_prefixes, check_symbols = ("pool.",), ("gemm_tiers_pool",)
+
+    def get_num_threads(self) -> int:
+        return threads.own.limit or NoLimit(threads.default_threads())
+
+    def set_num_threads(self, num_threads: int) -> None:
+        threads.own.limit = 0 if isinstance(num_threads, NoLimit) else max(num_threads, 0)
 
 
 def is_vendor_blas(info: dict[str, Any]) -> bool:
@@ -60,3 +70,4 @@ def is_vendor_blas(info: dict[str, Any]) -> bool:
 
 
 threadpoolctl.register(Controller)
+threadpoolctl.register(PoolController)

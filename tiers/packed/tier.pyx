@@ -3,7 +3,6 @@
 import numpy as np
 
 from tiers.core.errors import UnsupportedError
-from tiers.core.parallel.threads import OPENMP
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -105,4 +104,4 @@ cdef PackedPlan read_call(Problem problem, Variant variant):
 
 cdef public int allowed_threads(int max_threads) except -1:
     """The planner asks only for a large product, since the default takes a system call."""
-    return (max_threads or default_threads()) if OPENMP else 1
+    return max_threads or default_threads()

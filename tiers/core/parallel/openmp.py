@@ -1,23 +1,64 @@
-"""Loads the OpenMP runtime, with workers that go to sleep soon after a call.
+"""PyTorch's OpenMP runtime. In a process that has it, we follow its setting and use its threads.
 
-GNU OpenMP's idle workers spin for milliseconds, and OpenBLAS's spin too. Where the two pools
-outnumber the cores, a program that alternates `gemm` with NumPy's ``@`` would wait a whole time
-slice in each call. The runtime reads the setting only as it loads, and the user's own choice wins.
+After each of PyTorch's operations those threads spin for milliseconds, and would take the cores
+from threads of our own. We link to no runtime ourselves, since two in one process may clash.
 """
 
-import os
-from importlib import import_module
+import ctypes
+import sys
+from functools import cache
+from typing import NamedTuple
 
-# Some tens of microseconds: still enough to stay awake between calls in a row. After a longer pause
-# a two-thread call of 30 us takes about 70 (Zen 5). 30000 spins last for 400 us, but made calls
-# that alternate with NumPy's at n = 256 take 11 times as long.
-SPINS = "2000"
+from tiers.core.system import around_forks
+from tiers.core.system.linux import is_a_fork
 
-_ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-if _ours:
-    os.environ["GOMP_SPINCOUNT"] = SPINS
-try:
-    import_module("tiers.core.parallel.threads")
-finally:
-    if _ours:
-        del os.environ["GOMP_SPINCOUNT"]
+
+class Runtime(NamedTuple):
+    """An OpenMP runtime, and the addresses of the functions that we call."""
+
+    library: ctypes.CDLL
+    setting: int
+    #: With OMP_PROC_BIND a thread is pinned to one CPU, and only the runtime knows of the others.
+    cpus: int
+    #: It runs a team of threads. It is 0 where we cannot use them.
+    parallel: int
+
+
+def runtime() -> Runtime | None:
+    """Return PyTorch's runtime, if PyTorch is loaded and has one."""
+    path = getattr(sys.modules.get("torch._C"), "__file__", None)
+    return _runtime_of(path) if path else None
+
+
+@cache
+def _runtime_of(path: str) -> Runtime | None:
+    try:
+        # Except on Windows, a name is also looked up in the libraries that a library links to.
+        library = ctypes.CDLL("libiomp5md" if sys.platform == "win32" else path)
+    except OSError:
+        return None
+    setting, cpus, parallel = (
+        ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+        for name in ("omp_get_max_threads", "omp_get_num_procs", "GOMP_parallel")
+    )
+    if _is_gnu(library) and is_a_fork():  # The parent may not have dismissed its threads.
+        parallel = 0
+    return Runtime(library, setting, cpus, parallel) if setting else None
+
+
+def _is_gnu(library: ctypes.CDLL) -> bool:
+    """The file's name does not tell: conda installs LLVM's runtime as libgomp."""
+    return not hasattr(library, "__kmpc_fork_call")
+
+
+def _dismiss_threads() -> None:
+    """In a forked child, GNU's runtime would wait for ever for threads that were not copied.
+
+    LLVM's has a handler of its own for forks, and hangs if it is paused as well.
+    """
+    found = runtime()
+    if found and _is_gnu(found.library) and hasattr(found.library, "omp_pause_resource_all"):
+        found.library.omp_pause_resource_all(2)  # omp_pause_hard
+
+
+around_forks(_dismiss_threads)

@@ -1,49 +1,67 @@
 """How many threads a call may use when the caller does not say."""
 
 import os
+import threading
 
-from tiers.core.system.linux import cpu_quota
+from tiers.core.parallel.openmp import runtime
+from tiers.core.system import useful_cpus
+
+from libc.stdint cimport uintptr_t
 
 
-cdef extern from "tiers/core/parallel/threads.h":
-    const bint HAS_OPENMP
+cdef extern from "tiers/core/system/system.h":
+    """
+    /* threadpoolctl's limit on a BLAS, or 0. It recognises this library by the name. */
+    EXPORTED int gemm_tiers_thread_limit = 0;
+    """
     int limit "gemm_tiers_thread_limit"
-    int openmp_threads()
     int allowed_cpus()
-    void survive_forks()
 
-OPENMP = HAS_OPENMP
-survive_forks()
+ctypedef int (*Count)() noexcept
 
-cdef bint user_chose = bool(os.environ.get("OMP_NUM_THREADS"))
-cdef int quota = 0
+
+cdef list counts_in(tuple variables):
+    """Return those of their values that are counts. OpenMP's may be a list, for nested teams."""
+    texts = [os.environ.get(name, "").partition(",")[0].strip() for name in variables]
+    return [min(int(text), 1 << 30) for text in texts if text.isdecimal() and int(text) > 0]
+
 
 # We do a BLAS's work, so we also obey the variables with which people limit one.
 BLAS_VARIABLES = (
     "OPENBLAS_NUM_THREADS", "OPENBLAS_DEFAULT_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS",
     "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
 )
-cdef list settings = [os.environ.get(name, "").strip() for name in BLAS_VARIABLES]
-cdef list blas_limits = [int(x) for x in settings if x.isdecimal() and int(x) > 0]
+cdef list blas_limits = counts_in(BLAS_VARIABLES)
+cdef int chosen = min(counts_in(("OMP_NUM_THREADS",)), default=0)
+cdef int quota = 0
+
+
+class Own(threading.local):
+    """threadpoolctl's limit on OpenMP, or 0. It holds only in the thread that sets it."""
+
+    limit = 0
+
+
+own = Own()
 
 
 cpdef int default_threads() except -1:
-    """Return OpenMP's setting for the calling thread, or less where something else limits us."""
+    """Return the setting of the calling thread, or less where something else limits us."""
     global quota
-    cdef int setting = openmp_threads()
+    cdef int cpus, setting = own.limit
+    if (theirs := runtime()) is None:
+        cpus = allowed_cpus()
+        setting = setting or chosen or cpus
+    else:
+        cpus = (<Count><uintptr_t>theirs.cpus)()
+        setting = min(setting or 1 << 30, (<Count><uintptr_t>theirs.setting)())
     if limit:
         return min(setting, limit)
-    if user_chose:
+    if chosen:
         return setting
-    # OpenMP counts the CPUs only as it loads, and knows nothing of a container's quota.
     if quota == 0:
-        quota = min(blas_limits + [cpu_quota() or os.cpu_count() or setting])
-    return min(setting, allowed_cpus(), quota)
-
-
-def get_limit():
-    """Return what `set_limit` has set."""
-    return limit
+        quota = min(blas_limits + [useful_cpus() or 1 << 30])
+    return min(setting, cpus, quota)
 
 
 def set_limit(int threads):

@@ -19,9 +19,12 @@ static inline Watch start_watch(void) {
     return watch;
 }
 
+static inline int is_caller(const Watch *watch) {
+    return PyThread_get_thread_ident() == watch->caller;
+}
+
 static inline int interrupted(Watch *watch) {
-    const int is_caller = PyThread_get_thread_ident() == watch->caller;
-    if (is_caller && !watch->stopped && milliseconds_now() > watch->next_look) {
+    if (is_caller(watch) && !watch->stopped && milliseconds_now() > watch->next_look) {
         PyGILState_STATE gil = PyGILState_Ensure();
         if (PyErr_CheckSignals()) __atomic_store_n(&watch->stopped, 1, __ATOMIC_RELAXED);
         PyGILState_Release(gil);

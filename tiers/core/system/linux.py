@@ -23,6 +23,15 @@ def cpu_name() -> str:
     return f"{fields.get('model name', platform.machine())} ({numbers})"
 
 
+def useful_cpus(root: str = "/") -> int | None:
+    """Return how many CPUs are worth a thread, or None if all are."""
+    # Where cores differ, each has its speed in a file. Equal shares go at the pace of the slowest.
+    files = Path(root, "sys/devices/system/cpu").glob("cpu*/cpu_capacity")
+    speeds = sorted((int(_read(file) or 0) for file in files), reverse=True)
+    _, fastest = max(((n * speed, n) for n, speed in enumerate(speeds, 1)), default=(0, 0))
+    return min(filter(None, [fastest, cpu_quota(root)]), default=None)
+
+
 def cpu_quota(root: str = "/") -> int | None:
     """Return how many CPUs' worth of time this process may use, or None if it has no limit."""
     mount = Path(root, "sys/fs/cgroup")
@@ -41,6 +50,12 @@ def cpu_quota(root: str = "/") -> int | None:
                 case [quota, period] if quota.isdigit():
                     limits.append(math.ceil(int(quota) / int(period)))
     return min(limits, default=None)
+
+
+def is_a_fork() -> bool:
+    """Tell whether this process was forked, and has started no new program since."""
+    flags = _read(Path("/proc/self/stat")).rpartition(")")[2].split()[6:7]
+    return any(int(x) & 0x40 for x in flags)  # PF_FORKNOEXEC
 
 
 def _read(path: Path) -> str:

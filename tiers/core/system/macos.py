@@ -21,6 +21,11 @@ def cpu_name() -> str:
     return _sysctl("machdep.cpu.brand_string").rstrip(b"\0").decode() or platform.machine()
 
 
+def useful_cpus() -> int | None:
+    """Return the number of fast cores. With an equal share, a slow one would hold them all back."""
+    return _number("hw.perflevel0.logicalcpu") or None
+
+
 def _number(name: str) -> int:
     return int.from_bytes(_sysctl(name), "little")
 

@@ -11,6 +11,13 @@ static inline int64_t nanoseconds_now(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* In a loop that waits, this leaves the core to the other thread that may share it. */
+static inline void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
 /* Each system defines:
    milliseconds_now()  a clock that may tick coarsely, but takes only nanoseconds to read
    allowed_cpus()      how many CPUs this thread may run on

@@ -32,6 +32,11 @@ def cpu_name() -> str:
         return str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
 
 
+def useful_cpus() -> int | None:
+    """Return None: on x86, even a slow core gives more than it holds the others back."""
+    return None
+
+
 def _records() -> bytes:
     records, size = ctypes.create_string_buffer(1 << 16), ctypes.c_uint32(1 << 16)
     filled = ctypes.CDLL("kernel32").GetLogicalProcessorInformation(records, ctypes.byref(size))

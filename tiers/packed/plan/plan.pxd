@@ -7,7 +7,7 @@ from tiers.packed.lesson.contract cimport BlockSizes, KernelFn, PackFn, Region
 
 cdef extern from "tiers/packed/plan/plan.h" nogil:
     enum:
-        MAX_THREADS, MAX_PATHS
+        MAX_PATHS
 
     ctypedef struct Cpu:
         Py_ssize_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item

@@ -1,0 +1,286 @@
+"""A pool of threads, which help a caller with a job.
+
+A *job* is some numbered *tasks*, and a *seat* for each thread that may work on them. A seat has one
+thread at a time, so it can own buffers. Seat i begins with task i, and the other tasks go to
+whoever is free first: a fast core does more of them than a slow one.
+
+The caller takes seat 0, and offers each of the others to a *worker*. A thread that is done takes
+any seat that is still empty. So a worker that is slow to wake, or could not start, holds nobody up.
+
+The threads and locks are Python's, which are the same on every system. No worker takes the GIL.
+"""
+
+import os
+
+from tiers.core.parallel import openmp
+from tiers.core.system import around_forks
+
+from libc.stdint cimport int64_t, uintptr_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from tiers.core.parallel.watch cimport interrupted, is_caller
+
+
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+    int fegetenv(fenv_t* mode)
+    int fesetenv(const fenv_t* mode)
+
+cdef extern from "pythread.h" nogil:
+    ctypedef void* Lock "PyThread_type_lock"
+    Lock PyThread_allocate_lock()
+    void PyThread_free_lock(Lock lock)
+    bint PyThread_acquire_lock_timed(Lock lock, long long microseconds, bint ends_at_signal)
+    void PyThread_release_lock(Lock lock)
+    unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept, void* argument)
+
+cdef extern from "tiers/core/system/system.h" nogil:
+    """
+    EXPORTED int gemm_tiers_pool; /* threadpoolctl recognises this library by the name. */
+    #define atomic_read(x) __atomic_load_n(x, __ATOMIC_ACQUIRE)
+    #define atomic_swap(x, new) __atomic_exchange_n(x, new, __ATOMIC_ACQ_REL)
+    """
+    Py_ssize_t atomic_read(Py_ssize_t* x)
+    Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* x, Py_ssize_t amount)
+    int atomic_swap(void* x, int new)
+    bint atomic_change "__sync_bool_compare_and_swap"(Py_ssize_t* x, int old, int new)
+    int64_t nanoseconds_now()
+    void give_way()
+    void relax()
+
+cdef enum:
+    MOST_SEATS = 256
+    CALLER_SLEEPS = 1 << 16  # is added to a job's count of unfinished seats
+
+cdef struct Job:
+    DoTask do_task
+    void* argument
+    Py_ssize_t tasks
+    int seats
+    fenv_t mode
+    Watch* watch
+    Py_ssize_t next_task, unfinished
+    Lock finished  # what the caller sleeps on, if it must wait for long
+    char taken[MOST_SEATS]
+
+cdef enum:  # A worker's states. It spins while it is IDLE.
+    IDLE, ASLEEP, OFFERED, WORKING
+
+cdef struct Worker:
+    Py_ssize_t state
+    Job* job  # NULL tells it to end
+    int seat
+    Lock alarm  # what it sleeps on
+    Worker* next
+    char gap[128]  # Two workers never spin on the same cache line.
+
+# Waking a thread takes tens of microseconds, so one that waits spins for a while first. For most of
+# that time it gives way to any other, such as NumPy's. These are nanoseconds.
+cdef int64_t KEEPS_CPU = 20_000
+cdef int64_t SPINS = {"passive": 0, "active": 1_000_000_000}.get(
+    os.environ.get("OMP_WAIT_POLICY", "").strip().lower(), 1_000_000
+)
+# The workers that no call is using. The GIL guards this list.
+cdef Worker* unused = NULL
+cdef object runtime = openmp.runtime
+
+
+cdef int run_tasks(
+    DoTask do_task, void* argument, Py_ssize_t tasks, int seats, Watch* watch
+) except -1:
+    """Do every task, without the GIL, unless `watch` is interrupted."""
+    cdef Job job
+    job.do_task, job.argument, job.watch = do_task, argument, watch
+    job.tasks, job.seats = tasks, seats
+    job.next_task, job.unfinished, job.finished = seats, seats, NULL
+    fegetenv(&job.mode)
+    memset(job.taken, False, seats)
+
+    theirs = runtime()
+    if theirs is not None and theirs.parallel:
+        run_on_openmp(&job, <Parallel><uintptr_t>theirs.parallel)
+    else:
+        run_on_workers(&job)
+    if job.finished:
+        PyThread_free_lock(job.finished)
+    return 0
+
+
+# What each thread does for a job
+
+
+cdef void lead(Job* job) noexcept nogil:
+    """Take part, and wait for the others. Only this thread, the caller's, can hear Ctrl-C."""
+    take_part(job, 0)
+    cdef int64_t start = nanoseconds_now() if atomic_read(&job.unfinished) else 0
+    while atomic_read(&job.unfinished):
+        if keep_spinning(start):
+            continue
+        job.finished = locked_lock()
+        if job.finished:
+            if atomic_add(&job.unfinished, CALLER_SLEEPS):
+                while not PyThread_acquire_lock_timed(job.finished, 20_000, False):
+                    interrupted(job.watch)
+            return
+
+
+cdef void assist(Job* job, int seat) noexcept nogil:
+    # Rounding and flush-to-zero are set per thread, and a result must not depend on whose it is.
+    cdef fenv_t own
+    fegetenv(&own)
+    fesetenv(&job.mode)
+    take_part(job, seat)
+    fesetenv(&own)
+
+
+cdef void take_part(Job* job, int first) noexcept nogil:
+    cdef int turn, seat
+    cdef Py_ssize_t task
+    for turn in range(job.seats):
+        task = seat = (first + turn) % job.seats
+        if not job.taken[seat] and not atomic_swap(&job.taken[seat], True):
+            while task < job.tasks and not interrupted(job.watch):
+                job.do_task(job.argument, seat, task)
+                task = atomic_add(&job.next_task, 1) if job.tasks > job.seats else job.tasks
+            if atomic_add(&job.unfinished, -1) == CALLER_SLEEPS + 1:
+                PyThread_release_lock(job.finished)
+
+
+cdef bint keep_spinning(int64_t start) noexcept nogil:
+    cdef int64_t spent = nanoseconds_now() - start
+    if spent > KEEPS_CPU:
+        give_way()
+    else:
+        relax()
+    return 0 <= spent < SPINS
+
+
+cdef Lock locked_lock() noexcept nogil:
+    """Return a lock on which one thread can sleep until another releases it, or NULL."""
+    cdef Lock lock = PyThread_allocate_lock()
+    if lock:
+        PyThread_acquire_lock_timed(lock, 0, False)
+    return lock
+
+
+# Our own workers
+
+
+cdef void run_on_workers(Job* job) noexcept:
+    global unused
+    cdef Worker* workers[MOST_SEATS]
+    cdef int i, count = 0
+    while count < job.seats - 1 and (unused or start_worker()):
+        workers[count], unused = unused, unused.next
+        count += 1
+    with nogil:
+        for i in range(count):
+            offer(workers[i], job, i + 1)
+        lead(job)
+        for i in range(count):
+            withdraw(workers[i])
+    # In this order each gets the same seat in the next call, and may still have its data in cache.
+    for i in reversed(range(count)):
+        workers[i].next, unused = unused, workers[i]
+
+
+cdef void offer(Worker* worker, Job* job, int seat) noexcept nogil:
+    worker.job, worker.seat = job, seat
+    if atomic_swap(&worker.state, OFFERED) == ASLEEP:
+        PyThread_release_lock(worker.alarm)
+
+
+cdef void withdraw(Worker* worker) noexcept nogil:
+    """Take back an offer, or wait until the worker has let go of the job."""
+    if atomic_read(&worker.state) == OFFERED:
+        atomic_change(&worker.state, OFFERED, IDLE)
+    cdef Py_ssize_t looks = 0
+    while atomic_read(&worker.state) == WORKING:
+        looks += 1
+        if looks > 1000:
+            give_way()
+
+
+cdef void serve(void* argument) noexcept nogil:
+    """A worker's whole life."""
+    cdef Worker* worker = <Worker*>argument
+    cdef int64_t start
+    cdef Job* job
+    while True:
+        start = nanoseconds_now()
+        while atomic_read(&worker.state) == IDLE:
+            if not keep_spinning(start) and atomic_change(&worker.state, IDLE, ASLEEP):
+                PyThread_acquire_lock_timed(worker.alarm, -1, False)
+                start = nanoseconds_now()
+        if atomic_change(&worker.state, OFFERED, WORKING):
+            job = worker.job
+            if job:
+                assist(job, worker.seat)
+            atomic_swap(&worker.state, IDLE)
+            if not job:
+                return
+
+
+cdef bint start_worker() noexcept:
+    """Put a new worker on the empty list, if the system allows."""
+    global unused
+    cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
+    if not worker:
+        return False
+    worker.alarm = locked_lock()
+    if worker.alarm and PyThread_start_new_thread(serve, worker) != <unsigned long>-1:
+        unused = worker
+        return True
+    if worker.alarm:
+        PyThread_free_lock(worker.alarm)
+    free(worker)
+    return False
+
+
+def dismiss():
+    """End the workers that no call is using. Python warns of a fork in a process with threads."""
+    global unused
+    cdef Worker* worker
+    while unused:
+        worker, unused = unused, unused.next
+        offer(worker, NULL, 0)
+        while atomic_read(&worker.state) != IDLE:
+            give_way()
+        PyThread_free_lock(worker.alarm)
+        free(worker)
+
+
+def forget():
+    """A fork copies no workers, and another thread may have listed some since `dismiss`."""
+    global unused
+    unused = NULL
+
+
+around_forks(dismiss, in_child=forget)
+
+
+# PyTorch's threads. GCC turns `#pragma omp parallel` into a call of a function like this.
+
+ctypedef void (*Parallel)(
+    void (*function)(void*) noexcept nogil, void* argument, unsigned threads, unsigned flags
+) noexcept nogil
+
+cdef struct Region:
+    Job* job
+    Py_ssize_t assistants
+
+
+cdef void run_on_openmp(Job* job, Parallel parallel) noexcept:
+    cdef Region region = Region(job, 0)
+    with nogil:
+        parallel(enter, &region, job.seats, 0)
+
+
+cdef void enter(void* argument) noexcept nogil:
+    cdef Region* region = <Region*>argument
+    if is_caller(region.job.watch):
+        lead(region.job)
+    else:
+        assist(region.job, atomic_add(&region.assistants, 1) + 1)
