@@ -1,5 +1,4 @@
 # The stages of .ci/run that build the package in other ways, or run it on other CPUs.
-# `make build` is gcc with OpenMP. These add the other three pairs.
 checkout=$PWD
 python=$checkout/.venv/bin/python
 pip=(-m pip install --quiet --disable-pip-version-check)
@@ -42,12 +41,12 @@ here = [name for name in packed.VARIANTS if not packed.missing(name)]
 assert here == '$1'.split(), here"
 }
 
-# Go to a new folder, to install the package as a user does but without OpenMP, and to test it.
+# Go to a new folder, to install the package as a user does, and to test it.
 enter_install() {
     cd "$(mktemp -d -p "$scratch")"
     cp -r "$checkout"/{tests,pyproject.toml} .
-    printf '[build_ext]\nopenmp = off\nparallel = 1\n' > no-openmp.cfg
-    export DIST_EXTRA_CONFIG=$PWD/no-openmp.cfg
+    printf '[build_ext]\nparallel = 1\n' > one-core.cfg
+    export DIST_EXTRA_CONFIG=$PWD/one-core.cfg
     unset GEMM_TIERS_EMULATED
 }
 
@@ -81,13 +80,13 @@ newest() {
     new/bin/python -m pytest "${version_tests[@]}"
 }
 
-# clang with OpenMP, AddressSanitizer and UndefinedBehaviorSanitizer.
+# clang with AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitizers() {
     enter_copy
     # Inlined and unrolled with all those checks, one file of kernels takes minutes to compile.
     use_compilers clang clang++ -O0 -Dalways_inline= -gline-tables-only -fno-wrapv -w \
         -fsanitize=address,undefined -fno-sanitize-recover=all -shared-libasan
-    compile --openmp on
+    compile
     # Python keeps memory until it exits, so tests/faults looks for leaks in its own way.
     LD_PRELOAD=$(clang -print-file-name=libclang_rt.asan-x86_64.so) ASAN_OPTIONS=detect_leaks=0 \
         PYTHONMALLOC=malloc GEMM_TIERS_RANDOM_CALLS=250 \
@@ -115,7 +114,7 @@ arm() {
     use_compilers aarch64-linux-gnu-gcc aarch64-linux-gnu-g++ -O1 -idirafter "$PWD/root/usr/include"
     mv build/temp.* build/arm
     _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so \
-        CPPFLAGS="-I$PWD/root/usr/include/$version" compile --openmp on --build-temp build/arm
+        CPPFLAGS="-I$PWD/root/usr/include/$version" compile --build-temp build/arm
 
     export PYTHONPATH=$PWD/site
     local emulated=(qemu-aarch64 -cpu cortex-a72 -L root root/usr/bin/python3)
