@@ -1,12 +1,12 @@
 # Every target first sets up what it needs in .venv, so each one works in a fresh clone.
-PYTHON ?= python3
+# make.py does that, and has the targets that must also work where there is no make.
+PYTHON ?= $(firstword $(wildcard .venv/bin/python) python3)
 CUDA ?= 13
 BIN := .venv/bin
 GPU_BIN := .venv/cuda$(CUDA)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SPHINX := $(BIN)/sphinx-build -W --keep-going -d docs/_build/doctrees
 
-.PHONY: help build bench gpu test lint docs edition notebooks clean
+.PHONY: help build bench gpu test lint docs edition notebooks wheels check-wheels publish clean
 
 help:
 	@echo "make bench      time the ladder on this machine, and draw it in results/"
@@ -17,24 +17,17 @@ help:
 	@echo "make lint       run ruff, cython-lint and mypy"
 	@echo "make docs       run the lessons and build the manual in docs/_build/html"
 	@echo "make edition    run the lessons and renew their copy with output in docs/edition"
+	@echo "make wheels     build the sdist and every platform's wheels in dist/"
+	@echo "make check-wheels  build them for one Python, and test them as far as Linux can"
+	@echo "make publish    upload dist/"
 	@echo "make clean      remove everything that was built, .venv included"
-	@echo "ARGS='...' passes options to bench, test, edition and notebooks."
+	@echo "ARGS='...' passes options to bench, test, edition, notebooks, wheels and check-wheels."
 
-build: .venv/has-package
-	$(BIN)/python setup.py --quiet build_ext --inplace
+build:
+	$(PYTHON) make.py build
 
-bench: build
-	$(BIN)/gemm-tiers bench --out results $(ARGS)
-
-# The tests also run the kernels of CPUs other than this one, which only they need built.
-test: export GEMM_TIERS_EMULATED = 1
-# There is a process on every core, so an idle thread must not spin.
-test: export OMP_WAIT_POLICY = passive
-test: export OPENBLAS_THREAD_TIMEOUT = 4
-# Many tests start a Python, which should not have to compile our modules each time.
-test: export PYTHONDONTWRITEBYTECODE =
-test: build .venv/has-test
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+bench test notebooks:
+	$(PYTHON) make.py $@ $(ARGS)
 
 # The suite comes first: if there is no GPU it says why, where the tests would only be skipped.
 gpu: .venv/cuda$(CUDA)/ready
@@ -68,31 +61,19 @@ docs: build .venv/has-docs
 edition: build .venv/has-docs
 	$(BIN)/python docs/write_edition.py $(ARGS)
 
-# JupyterLab serves the whole clone, so that the lessons' links to ../docs work, and its settings
-# open those pages rendered. In a container the user is usually root.
-notebooks: build .venv/has-notebooks
-	$(BIN)/jupyter lab --allow-root --ServerApp.root_dir=. \
-	  --LabApp.app_settings_dir=docs/jupyterlab --LabApp.default_url=/lab/tree/notebooks/README.md $(ARGS)
+wheels: .venv/has-wheels
+	$(BIN)/python -m wheels build $(ARGS)
+
+check-wheels: .venv/has-wheels
+	$(BIN)/python -m wheels check $(ARGS)
+
+publish: .venv/has-wheels
+	$(BIN)/uv publish
 
 clean:
 	rm -rf .venv build dist docs/_build docs/lessons *.egg-info
-	find tiers -name '*.so' -delete
+	find tiers \( -name '*.so' -o -name '*.pyd' \) -delete
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
-	  "gemm-tiers needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
-	$(PYTHON) -m venv .venv || { rm -rf .venv; false; }
-
-# The build tools live in .venv too, so that a later build compiles only what has changed.
-.venv/has-package: pyproject.toml | $(BIN)/python
-	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb")); \
-	  print(*project["build-system"]["requires"], sep="\n")' > .venv/build-tools.txt
-	$(PIP) --requirement .venv/build-tools.txt
-	@echo "Compiling. The first build takes a minute or two."
-	$(PIP) --no-build-isolation --editable .
-	@touch $@
-
-# One stamp for each extra in pyproject.toml. The package is there already, so pip only adds to it.
-.venv/has-%: .venv/has-package
-	$(PIP) 'gemm-tiers[$*]'
-	@touch $@
+# One stamp for the package, and one for each extra in pyproject.toml.
+.venv/has-%: pyproject.toml
+	$(PYTHON) make.py install $*

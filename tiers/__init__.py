@@ -6,9 +6,9 @@ from types import ModuleType as _ModuleType
 
 if _find_spec("tiers.core.call") is None:
     raise ImportError(
-        f"the compiled parts of gemm-tiers are not built in {__path__[0]}. Run `make build` in "
-        "the checkout and use .venv/bin/python, or, to use a copy that is installed, start Python "
-        "in another folder."
+        f"the compiled parts of gemm-tiers are not built in {__path__[0]}. Run `python make.py "
+        "build` in the checkout and use the Python in .venv, or, to use a copy that is installed, "
+        "start Python in another folder."
     )
 
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl

@@ -15,5 +15,5 @@ def test_an_unbuilt_checkout_names_the_remedy(tmp_path):
     assert done.returncode == 1
     error = done.stderr.splitlines()[-1]
     assert error.startswith("ImportError: the compiled parts of gemm-tiers are not built")
-    assert "make build" in error
+    assert "make.py build" in error
     assert str(tmp_path) in error

@@ -19,6 +19,7 @@ COMMANDS = {
     "grade": "check, time and rank a folder of hand-ins",
     "handout": "write a copy of the course for students, without solutions",
     "info": "show the CPU, the libraries, and which tiers run here",
+    "lessons": "copy the lessons into a folder, and open them",
     "plot": "draw the plots of a result file again",
     "run": "run a Python script with its matrix products on our kernels",
     "sweep": "race tiers.matmul against NumPy over shapes, dtypes and layouts",

@@ -17,24 +17,24 @@ from tiers.cli.arguments import UsageError, output_folder
 # Only what is listed is copied, so nothing else in an instructor's checkout can slip in. The tests
 # stay behind because they hold answers to the exercises, and so does the history.
 COPIED = (
-    *("Makefile", "MANIFEST.in", "pyproject.toml", "setup.py", "setup.cfg", ".gitignore"),
+    *("Makefile", "make.py", "MANIFEST.in", "pyproject.toml", "setup.*", ".gitignore"),
     *("CONTRIBUTING.md", ".devcontainer/*", "notebooks/README.md", "notebooks/[0-9]*.ipynb"),
     *("docs/*.md", "docs/guide/*.md", "docs/results/*", "docs/jupyterlab/*", "tiers/**/*"),
 )
-LEFT_OUT = ("docs/solutions.md", "docs/instructors.md", "docs/index.md", "*.so", "*.pyc")
+LEFT_OUT = ("docs/solutions.md", "docs/instructors.md", "docs/index.md", "*.so", "*.py[cd]")
 README = """\
 # gemm-tiers: the students' copy
 
 A course on fast matrix multiplication, with the library that it explains. You need Python 3.11 or
-later, `make`, and a C and C++ compiler. The first command compiles for a couple of minutes.
+later, and on Linux and macOS a C and C++ compiler. The first command compiles for a few minutes.
 
 ```sh
-make notebooks   # open the lessons
-make bench       # time every step of the ladder on this machine
+python make.py notebooks   # open the lessons
+python make.py bench       # time every step of the ladder on this machine
 ```
 
 Begin with [the list of lessons](notebooks/README.md). Before you hand in a file,
-[check it](docs/guide/checking.md) with `.venv/bin/gemm-tiers check`.
+[check it](docs/guide/checking.md) with `gemm-tiers check`, in JupyterLab's terminal.
 This copy has no solutions and no tests, so `make test` and `make docs` do not work in it.
 """
 LINK = re.compile(r"!?\[([^][]*)]\(([^()\s#]+)(#[^()\s]*)?\)")
