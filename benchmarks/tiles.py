@@ -6,9 +6,6 @@ It needs a C++ compiler, and an x86 CPU with AVX2 or AVX-512.
 
 import argparse
 import ctypes
-import subprocess
-import tempfile
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +14,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tiers
+from tiers import toolchain
+from tiers.bench.timing import Effort, race
 from tiers.packed import tier
+from tiers.testing.compiler import FLAGS, saved
 
 # Rows, and vectors in a row. Each leaves registers for a row of b and one element of a.
 SHAPES = {"avx2": [(6, 2), (4, 3)], "avx512": [(6, 4), (8, 3), (9, 3), (5, 5), (12, 2), (14, 2)]}
@@ -39,13 +39,13 @@ extern "C" void kernel(const Tile *tile) {{
 """
 
 
-def compile_kernel(variant: str, rows: int, vectors: int, folder: str) -> int:
+def compile_kernel(variant: str, rows: int, vectors: int) -> int:
     """Return the address of the shipped micro-kernel, compiled for another tile."""
-    library = Path(folder, f"{rows}x{vectors}.so")
-    flags = ["-O3", "-march=native", "-std=c++17", "-shared", "-fPIC", "-falign-loops=64"]
-    command = ["c++", *flags, f"-I{Path(tiers.__file__).parents[1]}", "-xc++", "-", "-o", library]
-    source = SOURCE.format(variant=variant, rows=rows, vectors=vectors)
-    subprocess.run(command, input=source, text=True, check=True)
+    source = saved("tile.cpp", SOURCE.format(variant=variant, rows=rows, vectors=vectors))
+    library = source.with_suffix(toolchain.SYSTEM.suffix)
+    flags = [*FLAGS, "-std=c++17", "-falign-loops=64", f"-I{Path(tiers.__file__).parents[1]}"]
+    words = [*flags, *toolchain.library_flags(library), source.name, "-o", library.name]
+    toolchain.build("C++", words, source.parent)
     return ctypes.cast(ctypes.CDLL(str(library)).kernel, ctypes.c_void_p).value
 
 
@@ -58,11 +58,9 @@ def main() -> None:
     shipped, lanes = tier.describe(), {"avx2": 8, "avx512": 16}[variant]
 
     rivals: dict[str, Callable] = {"numpy": np.matmul, "shipped": tier.multiply}
-    with tempfile.TemporaryDirectory() as folder:
-        for rows, vectors in SHAPES[variant]:
-            kernel = compile_kernel(variant, rows, vectors, folder)
-            tile = {"kernel": kernel, "mr": rows, "nr": vectors * lanes}
-            rivals[f"tile {rows} x {vectors * lanes}"] = partial(tier.multiply, **tile)
+    for rows, vectors in SHAPES[variant]:
+        tile = {"kernel": compile_kernel(variant, rows, vectors), "mr": rows, "nr": vectors * lanes}
+        rivals[f"tile {rows} x {vectors * lanes}"] = partial(tier.multiply, **tile)
     for name, unit in (("kc", 16), ("nc", shipped["nr"])):
         for factor in (0.5, 1.5, 2):
             size = round(shipped[name] * factor / unit) * unit
@@ -70,17 +68,15 @@ def main() -> None:
 
     print(f"{variant}, float32, one thread: {shipped['mr']} x {shipped['nr']} ships, with", end=" ")
     print(f"kc = {shipped['kc']} and nc = {shipped['nc']}. Speeds are against NumPy.")
-    best = {name: [np.inf] * len(options.sizes) for name in rivals}
-    for column, size in enumerate(options.sizes):
+    effort, speeds = Effort(rounds=options.rounds, least_rounds=options.rounds), []
+    for size in options.sizes:
         a, b = np.random.default_rng(0).integers(-3, 4, (2, size, size)).astype(np.float32)
-        for _ in range(options.rounds):
-            for name, multiply in rivals.items():
-                seconds = min(timeit.repeat(partial(multiply, a, b), number=1, repeat=2))
-                best[name][column] = min(best[name][column], seconds)
         assert all(np.array_equal(multiply(a, b), a @ b) for multiply in rivals.values())
+        seconds = race([partial(multiply, a, b) for multiply in rivals.values()], effort)
+        speeds.append([seconds[0] / each for each in seconds])
     print(f"{'':14}", *(f"{size:6}" for size in options.sizes))
-    for name, times in best.items():
-        print(f"{name:14}", *(f"{x / y:6.2f}" for x, y in zip(best["numpy"], times, strict=True)))
+    for name, *row in zip(rivals, *speeds, strict=True):
+        print(f"{name:14}", *(f"{speed:6.2f}" for speed in row))
 
 
 if __name__ == "__main__":

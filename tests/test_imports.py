@@ -11,14 +11,15 @@ import tiers
 ROOT = Path(tiers.__file__).parent
 CPU_TIERS = {"naive", "blocked", "packed", "blas"}
 GPU_TIERS = {"cublas", "cuda"}
-LIBRARY = {"core", "gpu", "cudasim", "dispatch", *CPU_TIERS, *GPU_TIERS}
+LIBRARY = {"core", "gpu", "cudasim", "dispatch", "toolchain", *CPU_TIERS, *GPU_TIERS}
 # What each part of the package may import, besides itself.
 ALLOWED = {
     "core": set(),
     "gpu": {"core"},
     **dict.fromkeys(CPU_TIERS, frozenset({"core"})),
     **dict.fromkeys(GPU_TIERS, frozenset({"core", "gpu"})),
-    "cudasim": {"core", "gpu", "cuda"},
+    "toolchain": set(),
+    "cudasim": {"core", "gpu", "cuda", "toolchain"},
     "dispatch": LIBRARY,
     "interop": LIBRARY,
     "testing": LIBRARY,

@@ -274,7 +274,7 @@ def test_a_broken_cupy_or_compiler_is_named(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert survey()["cublas"] == "CuPy does not import (libcudart.so: no such file)"
-    assert "finds no no-such-compiler" in survey()["cudasim:naive"]
+    assert "there is no compiler no-such-compiler" in survey()["cudasim:naive"]
 
 
 def test_cupy_loads_only_when_a_gpu_tier_is_asked_for():

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tiers.cudasim import KernelError, RawKernel, TensorMap, compiler, count_traffic
+from tiers import toolchain
+from tiers.cudasim import KernelError, RawKernel, TensorMap, count_traffic
 from tiers.learn.gpu import aligned
 
 # y = x x^T, by a warpgroup in each of two blocks, and a warp that loads. Each block loads half of
@@ -133,7 +134,7 @@ def test_a_cluster_shares_its_boxes_and_multiplies_them():
 
 
 def uses_clang():
-    return b"clang" in subprocess.check_output([*compiler.command(), "--version"])
+    return b"clang" in subprocess.check_output([*toolchain.command("C++"), "--version"])
 
 
 @pytest.mark.parametrize("bug", BUGS)

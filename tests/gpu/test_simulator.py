@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -244,11 +243,9 @@ def test_the_cache_follows_xdg_cache_home_unless_it_is_relative(relative, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("system", "machine", "why"),
-    [("darwin", "arm64", None), ("win32", "AMD64", "WSL"), ("linux", "riscv64", "not riscv64")],
+    ("machine", "why"), [("arm64", None), ("AMD64", None), ("riscv64", "not riscv64")]
 )
-def test_it_says_where_it_cannot_run(system, machine, why, monkeypatch):
-    monkeypatch.setattr(compiler, "sys", SimpleNamespace(platform=system))
+def test_it_says_where_it_cannot_run(machine, why, monkeypatch):
     monkeypatch.setattr(compiler.platform, "machine", lambda: machine)
     assert why in compiler.missing() if why else compiler.missing() is None
 

@@ -1,21 +1,17 @@
 """The lessons' C compiles to the loops that their prose describes, for AVX2 and for AVX-512.
 
-The code is only disassembled, so this needs a compiler for x86 but neither instruction set.
+The code is only compiled, so this needs a compiler for x86 but neither instruction set.
 """
-
-import platform
-import shutil
 
 import pytest
 from lesson_harness import NOTEBOOKS, Lesson
 
+from tiers import toolchain
 from tiers.learn import assembly
 from tiers.learn.lab.build import PRELUDE
 from tiers.testing import compiler
 
-pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("objdump"), reason="it reads x86 code"
-)
+pytestmark = pytest.mark.skipif(not compiler.X86, reason="it reads x86 code")
 #: The lanes and the vector registers of each.
 TARGETS = {"haswell": (8, 16), "skylake-avx512": (16, 32)}
 
@@ -32,10 +28,9 @@ def value(label, name):
 
 
 def inner_loop(source, target, *flags, **macros):
-    (path := compiler.new_folder() / "cell.c").write_text(source)
     defines = [f"-D{name}={number}" for name, number in macros.items()]
-    library = compiler.link(path, [*PRELUDE, f"-march={target}", *flags, *defines])
-    return assembly.inner_loop_of_file(str(library))
+    cpu = target.replace("-", "_") if toolchain.is_zig("C") else target
+    return assembly.inner_loop_of_source(source, [*PRELUDE, f"-march={cpu}", *flags, *defines])
 
 
 @pytest.mark.parametrize(("order", "vectors"), [("ijk", False), ("ikj", True), ("jki", False)])
@@ -43,7 +38,7 @@ def test_only_j_innermost_loads_whole_vectors(target, order, vectors):
     source = value("02", "LOOPS")
     for place, index in zip(["OUTER", "MIDDLE", "INNER"], order, strict=True):
         source = source.replace(place, index)
-    assert any("MMWORD" in line for line in inner_loop(source, target)) == vectors
+    assert any("mmword" in line for line in inner_loop(source, target)) == vectors
 
 
 def test_the_bandwidth_loop_only_loads_whole_vectors(target):

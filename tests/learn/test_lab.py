@@ -1,4 +1,3 @@
-import shutil
 from functools import cache
 
 import matplotlib.pyplot as plt
@@ -26,7 +25,6 @@ CYTHON = f"""cdef void kernel({SIGNATURE}) noexcept nogil:
             for j in range(NR):
                 c[i * ldc + j] += a[i * lda + p] * b[p * ldb + j]
 """
-needs_objdump = pytest.mark.skipif(not shutil.which("objdump"), reason="objdump is not installed")
 
 
 @cache
@@ -139,14 +137,12 @@ def test_bad_input_names_the_cause(source, options, error, message):
         lab.kernel(source, **{"mr": 4, "nr": 4, **options})
 
 
-@needs_objdump
 def test_the_assembly_is_the_loop_over_k_and_shows_spills():
     fits, too_large = build().inner_loop(), build(mr=40).inner_loop()
     assert assembly.multiplies(fits) in (5, 10, 20, 40)  # The compiler may unroll it.
     assert assembly.spills(fits) == 0 < assembly.spills(too_large)
 
 
-@needs_objdump
 @pytest.mark.parametrize("variant", [t[7:] for t in tiers.available() if t.startswith("packed:")])
 def test_the_shipped_loop_is_that_of_a_whole_tile(variant):
     kernel = lab.shipped(variant)

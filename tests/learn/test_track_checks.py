@@ -1,6 +1,5 @@
 """What the track's check says of the reference solutions, and of mistakes planted in them."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,7 @@ from tiers.learn.track.tracing import trace
 from tiers.testing import HandIn, Verdict, compiler
 
 SOLUTIONS = sorted((Path(__file__).parents[2] / "notebooks/solutions/track").glob("*.c"))
-needs_objdump = pytest.mark.skipif(not shutil.which("objdump"), reason="objdump is not installed")
-needs_sanitizer = pytest.mark.skipif(
-    bool(compiler.refusal(["-fsanitize=address"])), reason="the compiler has no AddressSanitizer"
-)
+needs_sanitizer = pytest.mark.skipif(not sanitizer.has_sanitizer(), reason=sanitizer.NO_SANITIZER)
 needs_openmp = pytest.mark.skipif(
     bool(compiler.refusal([compiler.OPENMP])), reason="the compiler has no OpenMP"
 )
@@ -259,7 +255,6 @@ def test_a_block_that_may_overrun_its_buffer_gets_a_warning(planted, monkeypatch
     assert "Warning: MC is 1000, which is no multiple of MR, 6" in outcome.text
 
 
-@needs_objdump
 @pytest.mark.parametrize(
     ("stage", "edits", "in_cache", "cause"),
     [
@@ -276,7 +271,6 @@ def test_a_slow_file_is_told_why(planted, monkeypatch, stage, edits, in_cache, c
     assert cause in advice.advise(planted(stage, *edits), graded(10))
 
 
-@needs_objdump
 def test_sound_code_on_a_busy_machine_is_not_blamed(planted):
     grade = graded(10, blas_rounds=(0.02, 0.04, 0.05))
     assert "The machine is busy" in advice.advise(planted(7, ("NC 256", "NC 64")), grade)

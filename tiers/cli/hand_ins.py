@@ -1,12 +1,12 @@
 """The options that `check`, `bench` and `grade` share for hand-ins, and the mistakes in them."""
 
 import argparse
-import shlex
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from tiers import toolchain
 from tiers.cli import arguments
 from tiers.cli.arguments import UsageError, as_usage_error
 from tiers.dispatch import registry
@@ -31,7 +31,7 @@ def add_options(parser: argparse.ArgumentParser, limited: str, function: str | N
     about = f"likewise, such as 2GB or 500MB (default: {MEMORY_LIMIT / 1e9:g}GB)"
     add("--memory-limit", type=arguments.memory, default=MEMORY_LIMIT, metavar="SIZE", help=about)
     about = 'more flags for the compiler, as in --cflags="-O2 -DTILE=32"; CUDA gets only macros'
-    add("--cflags", type=shlex.split, default=[], metavar="FLAGS", help=about)
+    add("--cflags", type=toolchain.split, default=[], metavar="FLAGS", help=about)
     parser.epilog = NO_SANDBOX
 
 
@@ -77,6 +77,8 @@ def read(subject: str, args: argparse.Namespace, dtypes: Sequence[str]) -> HandI
         raise UsageError(f"{subject} takes float32, as all C and CUDA does, not {dtypes[0]}.")
     if hand_in.suffix == ".pyx" and find_spec("Cython") is None:
         raise UsageError(f"{subject} needs Cython: pip install Cython.")
+    if hand_in.suffix in (".c", ".pyx") and (why := toolchain.missing("C")):
+        raise UsageError(f"{subject} must be compiled, but {why}.")
     if hand_in.suffix in (".c", ".pyx") and (why := compiler.refusal(args.cflags)):
         said = " ".join(why.split())
         raise UsageError(f"the C compiler builds nothing. See $CC, $CFLAGS and --cflags: {said}")

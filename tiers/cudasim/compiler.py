@@ -1,29 +1,30 @@
-"""CUDA source in, a shared library for this CPU out, by way of the system's C++ compiler."""
+"""CUDA source in, a shared library for this CPU out, by way of a C++ compiler."""
 
 from __future__ import annotations
 
 import ctypes
 import hashlib
-import os
 import platform
 import re
-import shlex
-import shutil
 import subprocess
-import sys
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+from tiers import toolchain
+
 HERE = Path(__file__).parent
-FLAGS = ("-std=c++17", "-fPIC", "-w", "-Wno-psabi", "-fno-strict-aliasing", "-ffp-contract=off")
+WINDOWS = toolchain.SYSTEMS["win32"] == toolchain.SYSTEM
+FLAGS = ("-std=c++17", "-w", "-Wno-psabi", "-fno-strict-aliasing", "-ffp-contract=off")
 RUNTIME_FLAGS = ("-O2", "-fno-semantic-interposition")
 KERNEL_FLAGS = (
     # Call a hook before each access to memory. The runtime supplies the hooks, so the link step
     # must not see this flag, or it would add ThreadSanitizer's.
-    "-fsanitize=thread",
+    # On Windows only Clang has it, and only behind -Xclang.
+    *(*["-Xclang"] * WINDOWS, "-fsanitize=thread"),
     # NVRTC has no standard library either, and without it a kernel compiles several times faster.
     *("-O1", "-nostdinc++", "-fno-exceptions", "-fno-threadsafe-statics", "-fno-plt"),
     # Kernels give one name to different things, which the loader must not take for the same.
@@ -41,27 +42,18 @@ class KernelError(RuntimeError):
     __module__ = "tiers.cudasim"
 
 
-def command() -> list[str]:
-    """Return the compiler's command, which $CXX may name."""
-    return shlex.split(os.environ.get("CXX", "")) or ["c++"]
-
-
 def missing() -> str | None:
     """Say why nothing can be compiled here."""
-    if sys.platform == "win32":
-        return "the simulator needs Linux or macOS: on Windows, use WSL or a container"
-    if platform.machine() not in MACHINES:
+    if platform.machine().lower() not in MACHINES:
         return f"the simulator needs an x86-64 or arm64 CPU, not {platform.machine()}"
-    if shutil.which(command()[0]) is None:
-        return f"it needs a C++ compiler, and finds no {command()[0]}: install g++, or set CXX"
-    return None
+    return toolchain.missing("C++")
 
 
 @cache
 def runtime() -> ctypes.CDLL:
     """Return the library that schedules, checks and counts."""
-    text = f'#include "{HERE / "runtime" / "runtime.cpp"}"\n'
-    library = _library(text, RUNTIME_FLAGS, ("-ldl",))
+    flags, libraries = (*RUNTIME_FLAGS, f"-I{HERE}"), ("-ldl",) * (not WINDOWS)
+    library = _library('#include "runtime/runtime.cpp"\n', flags, libraries)
     library.simulator_failure.restype = ctypes.c_char_p
     return library
 
@@ -69,7 +61,7 @@ def runtime() -> ctypes.CDLL:
 @cache
 def compile_kernel(code: str, name: str, options: tuple[str, ...] = ()) -> ctypes.CDLL:
     """Return a library whose `simulator_entry` calls the kernel `name` in `code`."""
-    libraries = (runtime()._name, "-nodefaultlibs", "-lm", "-lc")
+    libraries = (runtime()._name, "-nostdlib++" if WINDOWS else "-nodefaultlibs", "-lm", "-lc")
     return _library(as_cpp(code, name), (*options, *KERNEL_FLAGS), libraries, code)
 
 
@@ -126,35 +118,35 @@ def _library(
 ) -> ctypes.CDLL:
     """Compile `text`, unless some process has already. Errors quote their lines from `original`."""
     key = hashlib.sha256(repr((text, flags, libraries, _toolchain())).encode()).hexdigest()[:32]
-    target = _cache_folder() / f"{key}.so"
+    target = _cache_folder() / f"{key}{toolchain.SYSTEM.suffix}"
     if not target.exists():
         # The rename is atomic, so a process that races with us never sees half a library.
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            Path(folder, "kernel.cpp").write_text(text, "utf-8")
-            Path(folder, "kernel.cu").write_text(original, "utf-8")
-            # On macOS a library records the path under which others are to look for it.
-            path = ("-install_name", str(target)) if sys.platform == "darwin" else ()
+        with tempfile.TemporaryDirectory(dir=target.parent) as name:
+            (folder := Path(name)).joinpath("kernel.cpp").write_text(text, "utf-8")
+            (folder / "kernel.cu").write_text(original, "utf-8")
             _run([*FLAGS, *flags, "-c", "kernel.cpp", "-o", "kernel.o"], folder)
-            _run(["-shared", "kernel.o", *libraries, *path, "-o", "kernel.so"], folder)
-            Path(folder, "kernel.so").replace(target)
+            # Windows finds a library by the name under which it was linked.
+            link = [*toolchain.library_flags(target), "kernel.o", *libraries]
+            _run([*link, "-o", target.name], folder)
+            with suppress(PermissionError):  # On Windows, a process that won the race has it open.
+                (folder / target.name).replace(target)
     try:
         return ctypes.CDLL(str(target))
     except OSError as error:
         raise KernelError(f"the compiled kernel does not load: {error}") from None
 
 
-def _run(arguments: list[str], folder: str) -> None:
-    done = subprocess.run(
-        [*command(), *arguments], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        raise KernelError(f"the kernel does not compile:\n{done.stderr}")
+def _run(arguments: list[str], folder: Path) -> None:
+    try:
+        toolchain.build("C++", arguments, folder)
+    except toolchain.CompileError as error:
+        raise KernelError(str(error).replace("the code", "the kernel", 1)) from None
 
 
 @cache
 def _toolchain() -> str:
     """Return a digest of all else that a library depends on."""
-    version = subprocess.run([*command(), "--version"], capture_output=True, check=False).stdout
+    version = subprocess.run([*toolchain.command("C++"), "--version"], capture_output=True).stdout
     files = [path.read_bytes() for path in sorted(HERE.rglob("*")) if path.suffix in (".h", ".cpp")]
     return hashlib.sha256(repr((version, platform.machine(), FLAGS, files)).encode()).hexdigest()
 

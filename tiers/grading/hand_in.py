@@ -121,6 +121,11 @@ class HandIn:
         """Run `check_gemm` on it, with these options. No fault of the hand-in's raises."""
         return check_isolated(self, options, **self.limits)
 
+    def prepare(self) -> None:
+        """Get its compiler ready, since what that needs on first use must not count as its time."""
+        if self.suffix != ".py":
+            compiler.prepare("C++" if self.suffix == ".cu" else "C")
+
     def source(self, checking: bool = False) -> Source:
         """Read the file. A byte that is not UTF-8, as in an old comment, is replaced."""
         text = self.path.read_text("utf-8-sig", errors="replace")
@@ -136,6 +141,8 @@ class HandIn:
 def check_isolated(subject: HandIn | str, options: dict[str, Any], **limits: Any) -> Verdict:
     """Check a hand-in or a tier in a new process."""
     read_options(**options)
+    if isinstance(subject, HandIn):
+        subject.prepare()
     last_call = compiler.saved("last_call", "")
     try:
         found = run_isolated(

@@ -1,6 +1,7 @@
 """Timing a hand-in in a process of its own, so that a crash or a hang costs one row."""
 
 import math
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ class Timer:
         limits["memory_limit"] += case.bytes_needed
         budget = min(effort.budget_seconds, limits["time_limit"] / 4 / len(threads))
         effort = effort._replace(budget_seconds=budget)
+        self.hand_in.prepare()
         wait_for_idle_workers()
         try:
             rows = run_isolated(self._job, case, threads, effort, **limits)
@@ -69,6 +71,7 @@ class Metered(Trial):
 
     @contextmanager
     def _metering(self) -> Iterator[None]:
+        os.environ["OMP_NUM_THREADS"] = str(self.threads)  # for our stand-in for OpenMP
         with at_most(self.threads):
             busy, elapsed = time.process_time(), time.perf_counter()
             yield

@@ -1,41 +1,57 @@
 """Finds a kernel's inner loop in machine code, and counts what it does."""
 
 import ctypes
-import platform
+import mmap
 import re
-import shutil
-import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
 
 from tiers.learn.markdown import Markdown, listing
+from tiers.testing import compiler
 
-LONGEST_KERNEL = 1 << 16
-# These cover x86 and Arm.
-LINE = re.compile(r"^ *([0-9a-f]+):\s+(\S.*)$", re.MULTILINE)
-BRANCH = re.compile(r"(?:j\w+|b|b\.\w+|[ct]bn?z)\s.*?\b(?:0x)?([0-9a-f]+) <")
-NEVER_FALLS_THROUGH = re.compile(r"(?:notrack |rep[z]? )?(?:jmpq?|retq?|br?)(?:\s|$)")
+LONGEST_KERNEL, LONGEST_INSTRUCTION = 1 << 16, 15
+# These cover x86 and Arm. On x86 we use Intel's syntax, which like Arm's puts the result first.
+BRANCH = re.compile(
+    r"(?:j\w+|b|b\.?(?:eq|ne|[gl][tes]|h[is]|lo|c[cs]|mi|pl|v[cs])|[ct]bn?z)\s.*?#?(0x[0-9a-f]+)$"
+)
+NEVER_FALLS_THROUGH = re.compile(r"(?:notrack |bnd |repz? )?(?:jmp|ret|br?|int3|ud2|brk)(?:\s|$)")
 MULTIPLY = re.compile(r"vfn?madd|v?mul[ps][sd]|fmla|fmadd|fmul")
-FUNCTION = re.compile(r"^([0-9a-f]+) <.*>:$", re.MULTILINE)
 # rbp is an ordinary register too. It points to the stack when a constant is taken from it.
-STACK = r"\[(?:rsp|rbp-|sp|x29)"
+STACK = r"(?:\[(?:rsp|rbp ?-|sp|x29)|-\d+\[rbp\])"
 VECTOR_ON_STACK = re.compile(rf"(?:[xyz]mm|\b[qd]\d+,).*{STACK}|{STACK}.*[xyz]mm")
-VECTOR_STORE = re.compile(r"v?mov\w+\s+\w+ PTR [^,]*,[xyz]mm|st(?:u?r|p|1)\s+[{qds]")
+VECTOR_STORE = re.compile(r"v?mov\w+\s+\w+ ptr [^,]*, ?[xyz]mm|st(?:u?r|p|1)[.\w]*\s+[{qds]")
 # What a multiplication's text holds, and how many floats it then works on. The first match counts.
 WIDTHS = {r"^\w+ss\s": 1, "zmm": 16, "ymm": 8, r"xmm|\.4s": 4, r"\.2s": 2, "": 1}
+
+#: Returns the instruction at a place and the place of the next, or None if there is no code there.
+Reader = Callable[[int], tuple[str, int] | None]
 
 
 def inner_loop(address: int) -> list[str]:
     """Return the loop that multiplies the most floats in the function at `address`."""
-    path, base = _locate(address)
-    start = address - base
-    span = [f"--start-address={start}", f"--stop-address={start + LONGEST_KERNEL}"]
-    return _busiest(_disassemble(path, span), [start])
+    return _busiest(cache(lambda here: _decode(here, address)), [address])
 
 
-def inner_loop_of_file(path: str) -> list[str]:
-    """Return the loop that multiplies the most floats in a compiled file, which is not loaded."""
-    text = _disassemble(path, [])
-    return _busiest(text, [int(start, 16) for start in FUNCTION.findall(text)])
+def inner_loop_of_source(source: str, flags: Sequence[str] = ()) -> list[str]:
+    """Return the loop that multiplies the most floats in some C, which is compiled and not run."""
+    syntax = ["-masm=intel"] * compiler.X86
+    text = compiler.translate(compiler.saved("edited.c", source), [*flags, "-S", *syntax])
+    code: list[str] = []
+    labels = {}
+    for line in re.sub(r"(?m)(;|//|#+ |#$|#[A-Z]).*", "", text).splitlines():
+        if line.rstrip().endswith(":"):
+            labels[line.strip(": \t")] = len(code)
+        elif re.match(r"\s+[a-z]", line):
+            code.append(" ".join(line.split()))
+
+    def read(here: int) -> tuple[str, int] | None:
+        if here >= len(code):
+            return None
+        start, _, end = code[here].rpartition(" ")
+        return (f"{start} {labels[end]:#x}" if end in labels else code[here].lower()), here + 1
+
+    return _busiest(read, list(labels.values()))
 
 
 def multiplies(loop: list[str]) -> int:
@@ -75,48 +91,51 @@ def show_inner_loop(address: int) -> Markdown:
     return listing(f"{summary(loop)}:", "\n".join(loop), "text")
 
 
-def _busiest(text: str, starts: list[int]) -> list[str]:
-    code = {int(offset, 16): line.expandtabs().rstrip() for offset, line in LINE.findall(text)}
-    if not (loops := list(filter(multiplies, _loops(code, starts)))):
+def _busiest(read: Reader, starts: list[int]) -> list[str]:
+    if not (loops := list(filter(multiplies, _loops(read, starts)))):
         raise LookupError("the kernel has no branch-free loop that multiplies.")
     return max(loops, key=lambda loop: (multiplies(loop) * lanes(loop), -len(loop)))
 
 
-def _loops(code: Mapping[int, str], starts: list[int]) -> Iterator[list[str]]:
+def _loops(read: Reader, starts: list[int]) -> Iterator[list[str]]:
     """Follow every branch from `starts`, and yield the loops that hold no other branch."""
-    following = dict(zip(code, list(code)[1:], strict=False))
     pending, seen = list(starts), set()
     while pending:
         here = pending.pop()
-        if here in seen or here not in following:
+        if here in seen or not (found := read(here)):
             continue
         seen.add(here)
-        if not NEVER_FALLS_THROUGH.match(code[here]):
-            pending.append(following[here])
-        if branch := BRANCH.match(code[here]):
+        instruction, following = found
+        if not NEVER_FALLS_THROUGH.match(instruction):
+            pending.append(following)
+        if branch := BRANCH.match(instruction):
             step, body = int(branch[1], 16), []
             pending.append(step)
-            while step < here and step in code and not BRANCH.match(code[step]):
-                body.append(code[step])
-                step = following[step]
+            while step < here and (found := read(step)) and not BRANCH.match(found[0]):
+                body.append(found[0])
+                step = found[1]
             if step == here:
-                yield [*body, f"{branch[0][: branch.start(1)].removesuffix('0x')}<the top>"]
+                yield [*body, f"{instruction[: branch.start(1)].rstrip('#')}<the top>"]
 
 
-def _disassemble(path: str, span: list[str]) -> str:
-    if shutil.which("objdump") is None:
-        raise OSError("showing assembly needs objdump. It is in the package binutils.")
-    # Intel's syntax puts the destination first, as Arm's does.
-    syntax = ["-M", "intel"] if platform.machine().lower() in ("x86_64", "amd64") else []
-    command = ["objdump", "-d", "--no-show-raw-insn", *syntax, *span, path]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def _decode(here: int, start: int) -> tuple[str, int] | None:
+    """Disassemble one instruction of the function at `start`, straight from memory."""
+    if not start <= here < start + LONGEST_KERNEL:
+        return None
+    # The next page may not be readable, unless the instruction reaches into it.
+    to_the_page = mmap.PAGESIZE - here % mmap.PAGESIZE
+    for count in (min(to_the_page, LONGEST_INSTRUCTION), LONGEST_INSTRUCTION):
+        for _, size, name, operands in _capstone().disasm_lite(
+            ctypes.string_at(here, count), here, 1
+        ):
+            return f"{name} {operands}".strip(), here + size
+    return None
 
 
-def _locate(address: int) -> tuple[str, int]:
-    """Return the file that `address` was loaded from, and the address at which that starts."""
-    info = (ctypes.c_void_p * 4)()  # A Dl_info: the file's name and base, then a symbol's.
-    ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
-    name, base = info[0], info[1]
-    if not name or not base:
-        raise ValueError(f"no loaded library holds the address {address:#x}.")
-    return ctypes.string_at(name).decode(), base
+@cache
+def _capstone() -> Any:
+    import capstone
+
+    if compiler.X86:
+        return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    return capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)

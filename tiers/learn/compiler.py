@@ -1,4 +1,4 @@
-"""Compiles a notebook's C with the machine's own compiler, and loads it."""
+"""Compiles a notebook's C for this CPU, and loads it."""
 
 import ctypes
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ class Library(ctypes.CDLL):
 
 
 def compile_c(source: str, flags: Sequence[str] = ()) -> Library:
-    """Compile `source` for this CPU with ``$CC``, or else ``cc``, and load it.
+    """Compile `source` for this CPU and load it. ``$CC`` may name the compiler.
 
     The code runs inside this process: a wild pointer in it ends the notebook's kernel.
 

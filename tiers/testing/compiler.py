@@ -1,61 +1,128 @@
-"""Compiles C and Cython for this CPU, with the machine's own compiler: ``$CC``, or else ``cc``."""
+"""Compiles C and Cython for this CPU, with the compiler that `tiers.toolchain` chooses."""
 
 import atexit
 import os
 import platform
 import re
-import shlex
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
+from types import ModuleType
 
+from tiers import toolchain
+from tiers.core.parallel.threads import default_threads
+from tiers.toolchain import CompileError as CompileError
+
+X86 = platform.machine().lower() in ("x86_64", "amd64")
 # This code runs only where it was compiled, so unlike the package it may use all that the CPU has.
-NATIVE = "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
-FLAGS = ("-O3", NATIVE, "-ffp-contract=fast")
+FLAGS = ("-O3", "-march=native" if X86 else "-mcpu=native", "-ffp-contract=fast")
 #: Fills each local variable with a byte pattern, so that reading one that was never set is a sure
 #: failure. GCC has it from version 12, and clang from 8.
 FILL_LOCALS = "-ftrivial-auto-var-init=pattern"
 OPENMP = "-fopenmp"
+STAND_IN = toolchain.HERE / "openmp"
 COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-
-
-class CompileError(Exception):
-    """The compiler refused the code. The message is the compiler's own."""
 
 
 def link(source: Path, flags: Sequence[str] = (), *, program: bool = False) -> Path:
     """Turn a C file into a shared library beside it, or a `program`, and return its path."""
-    built, kind = source.with_suffix("" if program else ".so"), () if program else ("-shared",)
-    compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    flags = [*shlex.split(os.environ.get("CFLAGS", "")), *flags]
-    _run([*compiler, *FLAGS, *kind, "-fPIC", source.name, *flags, "-o", built.name], source.parent)
+    system = toolchain.SYSTEM
+    built = source.with_suffix(system.program_suffix if program else system.suffix)
+    kind = [] if program else toolchain.library_flags(built)
+    stand_in = [str(STAND_IN / "stand_in.c"), "-pthread"] * _needs_stand_in(flags)
+    _compile(source, [*kind, *flags, *stand_in], built)
     return built
 
 
-def link_cython(source: Path, flags: Sequence[str] = ()) -> Path:
+def translate(source: Path, flags: Sequence[str]) -> str:
+    """Return the text that the compiler makes of a C file, with the flag -E or -S."""
+    _compile(source, flags, text := source.with_suffix(".txt"))
+    return text.read_text("utf-8", errors="replace")
+
+
+def link_cython(source: Path, flags: Sequence[str] = (), *, annotate: bool = False) -> Path:
     """Turn a .pyx file into an extension module beside it, and return the module's path."""
-    options = ["-3", "--fast-fail", *(flag for flag in flags if flag.startswith("-I"))]
-    _run([sys.executable, "-m", "cython", *options, source.name], source.parent)
-    python = [f"-I{sysconfig.get_path('include')}"]
-    if sys.platform == "darwin":
-        python += ["-undefined", "dynamic_lookup"]
+    options = ["-3", "--fast-fail", *["-a"] * annotate, *(x for x in flags if x.startswith("-I"))]
+    toolchain.run([sys.executable, "-m", "cython", *options, source.name], source.parent)
+    python = [f"-I{sysconfig.get_path('include')}", *toolchain.SYSTEM.python_flags]
     return link(source.with_suffix(".c"), [*python, *flags])
 
 
-def refusal(flags: Sequence[str]) -> str | None:
+def load_extension(name: str, path: Path) -> ModuleType:
+    """Load and run the module that `link_cython` has made of the file ``name.pyx``."""
+    loader = ExtensionFileLoader(name, str(path))
+    loader.exec_module(module := module_from_spec(ModuleSpec(name, loader, origin=str(path))))
+    return module
+
+
+def refusal(flags: Sequence[str], *, program: bool = False) -> str | None:
     """Return what the compiler says against these flags, if it cannot build anything with them."""
-    return _refusal(tuple(flags), os.environ.get("CC"), os.environ.get("CFLAGS"))
+    if list(flags) == [OPENMP] and has_own_openmp():
+        return None
+    return _refusal(tuple(flags), program, _settings())
+
+
+def has_own_openmp() -> bool:
+    """Tell whether the compiler comes with OpenMP. If not, a Clang gets our stand-in for it."""
+    return not toolchain.is_zig("C") and _builds_openmp(_settings())
+
+
+def prepare(language: toolchain.Language) -> None:
+    """Let zig build its own libraries now, which takes minutes the first time."""
+    if toolchain.is_zig(language) and not toolchain.missing(language):
+        _prepare(language)
 
 
 @cache
-def _refusal(flags: tuple[str, ...], *settings: str | None) -> str | None:
-    """The answer is kept for as long as the `settings` that choose the compiler stay the same."""
+def _prepare(language: toolchain.Language) -> None:
+    source = saved("empty.c", "int nothing;\n")
+    built = source.with_suffix(toolchain.SYSTEM.suffix)
+    words = [*toolchain.library_flags(built), source.name, "-o", built.name]
+    with suppress(CompileError):  # The build that follows will say why.
+        toolchain.build(language, words, source.parent)
+
+
+def _compile(source: Path, flags: Sequence[str], built: Path) -> None:
+    if _needs_stand_in(flags):
+        ours = ["-Xclang", OPENMP, f"-I{STAND_IN}", f"-DGEMM_TIERS_CORES={default_threads()}"]
+        flags = [*(flag for flag in flags if flag != OPENMP), *ours]
+    _build(source, flags, built)
+
+
+def _build(source: Path, flags: Sequence[str], built: Path) -> None:
+    users = toolchain.split(os.environ.get("CFLAGS", ""))
+    toolchain.build("C", [*FLAGS, source.name, *users, *flags, "-o", built.name], source.parent)
+
+
+def _needs_stand_in(flags: Sequence[str]) -> bool:
+    return OPENMP in flags and not has_own_openmp()
+
+
+def _settings() -> tuple[str, ...]:
+    """What we have found out about the compiler holds for as long as these stay the same."""
+    return (*toolchain.command("C"), os.environ.get("CFLAGS", ""))
+
+
+@cache
+def _builds_openmp(settings: tuple[str, ...]) -> bool:
+    source = saved("openmp.c", "#include <omp.h>\nint main() { return omp_get_num_procs(); }\n")
     try:
-        link(saved("empty.c", "int nothing;\n"), flags)
+        _build(source, [OPENMP], source.with_suffix(".exe"))
+    except (CompileError, OSError):
+        return False
+    return True
+
+
+@cache
+def _refusal(flags: tuple[str, ...], program: bool, settings: tuple[str, ...]) -> str | None:
+    try:
+        link(saved("empty.c", "int main(void) { return 0; }\n"), flags, program=program)
     except (CompileError, OSError) as error:
         return str(error).removeprefix("the code does not compile:\n").strip()
     return None
@@ -83,9 +150,3 @@ def _workspace() -> tempfile.TemporaryDirectory[str]:
     workspace = tempfile.TemporaryDirectory(prefix="gemm-tiers-", ignore_cleanup_errors=True)
     atexit.register(workspace.cleanup)
     return workspace
-
-
-def _run(command: Sequence[str], folder: Path) -> None:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise CompileError(f"the code does not compile:\n{done.stderr}")

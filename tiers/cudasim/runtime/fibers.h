@@ -8,11 +8,22 @@ constexpr size_t STACK_BYTES = 256 << 10;
 
 // Push the registers that a function must preserve, and leave the stack pointer in `*from`. Then
 // take `to` as the stack pointer, and pop them. It returns when somebody switches back.
-extern "C" void switch_stacks(void** from, void* to) asm("switch_stacks");
-
-// The frame is what switch_stacks pops, in words. One of them is the address that it returns to.
+// The frame is what it pops, in words. One of them is the address that it returns to.
 #if defined(__x86_64__)
+// It is called as on Linux, so on Windows its caller saves the further registers that must last.
+extern "C" __attribute__((sysv_abi)) void switch_stacks(void** from, void* to) asm("switch_stacks");
+
+#ifdef _WIN32
+// Windows keeps the two ends of a thread's stack at %gs:8 and %gs:16, and its own code reads them.
+// A function may also use the four words above its return address.
+constexpr int FRAME_WORDS = 14, RETURN_WORD = 8;
+#define PUSH_ENDS "pushq %gs:8; pushq %gs:16"
+#define POP_ENDS "popq %gs:16; popq %gs:8"
+#else
 constexpr int FRAME_WORDS = 8, RETURN_WORD = 6;
+#define PUSH_ENDS ""
+#define POP_ENDS ""
+#endif
 asm(R"(
     .text
     .p2align 4
@@ -20,14 +31,18 @@ switch_stacks:
     .irp register, rbp, rbx, r12, r13, r14, r15
     pushq %\register
     .endr
+    )" PUSH_ENDS R"(
     movq %rsp, (%rdi)
     movq %rsi, %rsp
+    )" POP_ENDS R"(
     .irp register, r15, r14, r13, r12, rbx, rbp
     popq %\register
     .endr
     retq
 )");
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(_WIN32)
+extern "C" void switch_stacks(void** from, void* to) asm("switch_stacks");
+
 constexpr int FRAME_WORDS = 20, RETURN_WORD = 1;
 asm(R"(
     .text
@@ -59,14 +74,17 @@ switch_stacks:
     ret
 )");
 #else
-#error "cudasim can switch stacks only on x86-64 and arm64"
+#error "cudasim can switch stacks only on x86-64, and on arm64 outside Windows"
 #endif
 
 // Return a stack pointer, just below `top`, that makes switch_stacks begin to run `function`.
-static void* new_fiber(char* top, void (*function)()) {
+static void* new_fiber(char* bottom, char* top, void (*function)()) {
     void** frame = reinterpret_cast<void**>(top) - FRAME_WORDS;
     std::fill_n(frame, FRAME_WORDS, nullptr);
     frame[RETURN_WORD] = reinterpret_cast<void*>(function);
+#ifdef _WIN32
+    frame[0] = bottom, frame[1] = top;
+#endif
     return frame;
 }
 

@@ -44,9 +44,8 @@ static const Buffer* check_global(uintptr_t address, size_t size, Kind kind) {
     }
     if (read_only) fail(text("writes to %s, which is read-only.", read_only->name));
     if (address == last_own_variable) return nullptr;
-    Dl_info owner, kernel;
-    dladdr(reinterpret_cast<void*>(launch.entry), &kernel);
-    if (!dladdr(reinterpret_cast<void*>(address), &owner) || owner.dli_fbase != kernel.dli_fbase)
+    const void* kernel = library_of(reinterpret_cast<void*>(launch.entry));
+    if (library_of(reinterpret_cast<void*>(address)) != kernel)
         fail_outside(address, size, kind);
     last_own_variable = address;
     return nullptr;

@@ -1,5 +1,4 @@
 // The simulated GPU: one library, which every compiled kernel links to. Read its parts in order.
-#include <dlfcn.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -13,6 +12,7 @@
 
 #include "../simulator.h"
 #include "fibers.h"
+#include "loader.h"
 #include "threads.h"
 #include "order.h"
 #include "shared.h"

@@ -37,7 +37,8 @@ static void start_cluster() {
     for (int t = 0; t < thread_count(); ++t) {
         Thread& thread = threads[t];
         // Stacks of one length would all begin in the same set of the CPU's cache.
-        thread.stack_pointer = new_fiber(thread.stack + STACK_BYTES - t % 128 * 576, run_thread);
+        char* top = thread.stack + STACK_BYTES - t % 128 * 576;
+        thread.stack_pointer = new_fiber(thread.stack, top, run_thread);
         thread.state = is_spare(t) ? EXITED : READY;
         copies[t].list.clear(), bulk_stores[t].clear(), waits[t].barrier = -1;
         products[t].started.clear(), products[t].kept.clear(), products[t].begun = false;

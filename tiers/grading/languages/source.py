@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiers import toolchain
 from tiers.grading.isolation import HandInError
 from tiers.testing import compiler
 from tiers.testing.functions import Function
 
 NO_OPENMP = "This compiler lacks OpenMP. Name one that has it in CC."
+FIRST_ERROR = re.compile(r".*(\berror\b:|\.pyx:\d+:\d+:|undefined reference|referenced from).*")
 
 
 class Source(NamedTuple):
@@ -36,15 +38,14 @@ class Source(NamedTuple):
         """Save `text` as `name`, and return the library that `link` makes of it."""
         (folder := self.folder / ("check" if self.checking else "time")).mkdir(exist_ok=True)
         # The rename comes last, so a compiler that is killed leaves no half-written library.
-        if not (library := folder / "built.so").exists():
+        if not (library := folder / f"built{toolchain.SYSTEM.suffix}").exists():
             (folder / name).write_text(text, encoding="utf-8")
             try:
                 link(folder / name, [*flags, *self.compiler_flags()]).rename(library)
             except compiler.CompileError as error:
                 raise does_not_compile(str(error)) from None
-            except FileNotFoundError as error:
-                cure = "Install GCC or clang, or name one in CC."
-                raise HandInError(f"there is no compiler {error.filename}. {cure}") from None
+            except toolchain.NoCompilerError as error:
+                raise HandInError(str(error)) from None
         return library
 
     def find(self, namespace: dict[str, Any]) -> Function:
@@ -57,13 +58,14 @@ class Source(NamedTuple):
 def does_not_compile(said: str) -> HandInError:
     """Sum up what a compiler said by its first error."""
     details = said.partition("does not compile:\n")[2].strip() or said
-    first = re.search(r"^.*(\berror\b:|\.pyx:\d+:\d+:|undefined reference).*", details, re.M)
+    first = FIRST_ERROR.search(details)
     line = first[0] if first else details.splitlines()[0]
     return HandInError(f"it does not compile: {line}{openmp_note(line)}", details)
 
 
 def openmp_note(complaint: str) -> str:
     """Say so if what a compiler or a loader misses is OpenMP, which is no fault of the code."""
-    if re.search(r"\b_?omp(\.h|_\w+)", complaint) and compiler.refusal([compiler.OPENMP]):
-        return f". {NO_OPENMP}"
+    if re.search(r"\b_*(omp\.h|omp_\w+|kmpc_\w+)", complaint) and not compiler.has_own_openmp():
+        stand_in = "" if compiler.refusal([compiler.OPENMP]) else " Our stand-in has only a part."
+        return f". {NO_OPENMP}{stand_in}"
     return ""

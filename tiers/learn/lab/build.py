@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 
 from tiers.learn import compiler
 from tiers.learn.compiler import Library
-from tiers.testing.compiler import link_cython, new_folder
+from tiers.testing.compiler import link_cython, load_extension, saved
 
 HERE = Path(__file__).parent
 PRELUDE = ("-include", str(HERE / "prelude.h"))
@@ -48,9 +47,6 @@ def from_c(source: str, flags: Sequence[str]) -> Library:
 
 def from_cython(source: str, flags: Sequence[str]) -> Library:
     """Build a kernel that is written in Cython."""
-    (cell := new_folder() / "cell.pyx").write_text(source + CYTHON_ENDING, encoding="utf-8")
-    path = str(link_cython(cell, [*INCLUDES, *flags]))
-    # Running the module's top level is what sets lab_kernel.
-    loader = ExtensionFileLoader("cell", path)
-    loader.exec_module(loader.create_module(ModuleSpec("cell", loader, origin=path)))
-    return Library(path)
+    path = link_cython(saved("cell.pyx", source + CYTHON_ENDING), [*INCLUDES, *flags])
+    load_extension("cell", path)  # Running the module's top level is what sets lab_kernel.
+    return Library(str(path))

@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 
 from tiers.bench.device import QueuedCall
+from tiers.bench.timing import Effort, Entrant, take_turns
 from tiers.gpu import device
 from tiers.learn.gpu import gpu_kernel, has_gpu_for
 from tiers.learn.puzzles.puzzle import Puzzle
-
-REPEATS = 5
 
 
 def speed_on_gpu(puzzle: Puzzle, code: str) -> str | None:
@@ -25,6 +24,7 @@ def speed_on_gpu(puzzle: Puzzle, code: str) -> str | None:
     run()  # The first launch compiles.
     if not np.array_equal(cupy.asnumpy(c), np.matmul(*puzzle.factors(a, b))):
         raise AssertionError(f"On the GPU the result is wrong for {case}. Is a size hard-coded?")
-    seconds = min(QueuedCall(run).time(1) for _ in range(REPEATS))
+    take_turns([entrant := Entrant(QueuedCall(run))], Effort())
+    seconds = entrant.seconds
     gflops = 2 * case.m * case.n * case.k / seconds / 1e9
     return f"On the {device.name()}, {case}: {1e3 * seconds:.3g} ms, {gflops:,.0f} GFLOP/s."

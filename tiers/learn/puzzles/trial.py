@@ -1,8 +1,5 @@
 """One run of a learner's kernel on the simulator."""
 
-import faulthandler
-import multiprocessing
-import signal
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -11,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiers.cudasim import KernelError, RawKernel, count_traffic
+from tiers.cudasim.rehearsal import ends
 from tiers.cudasim.trace import Request, trace_requests
+from tiers.grading.isolation import HandInError, run_isolated
 from tiers.learn.gpu import aligned
 from tiers.learn.puzzles.puzzle import Case, Puzzle
 
@@ -105,16 +104,17 @@ def rehearse(puzzle: Puzzle, code: str) -> None:
 
     The simulator runs kernels in its caller's process, so this tries them in a child first.
     """
-    child = multiprocessing.get_context("fork").Process(target=_run_all, args=(puzzle, code))
-    child.start()
-    child.join()
-    if child.exitcode == -signal.SIGVTALRM:
-        raise AssertionError("The kernel never ends. Does each loop advance its counter?")
-    if child.exitcode and child.exitcode < 0:
+    launches = [_arguments(puzzle, x, _arrays(puzzle, x, overrun=MARGIN)) for x in puzzle.cases]
+    try:  # It limits its own time, and leaves out that of the compiler.
+        ended = run_isolated(ends, code, "run", launches, SECONDS, time_limit=3600)
+    except HandInError as error:
+        cause = str(error).removeprefix("its process died: ")
         raise AssertionError(
-            f"The kernel crashed: {signal.strsignal(-child.exitcode)}. "
+            f"The kernel crashed: {cause}. "
             "Does it divide by 0, or index past the end of an array of its own?"
-        )
+        ) from None
+    if not ended:
+        raise AssertionError("The kernel never ends. Does each loop advance its counter?")
 
 
 def _by_thread(trace: list[Request]) -> Accesses:
@@ -130,14 +130,6 @@ def _by_thread(trace: list[Request]) -> Accesses:
     return np.rec.fromarrays(list(columns.values()), [(x, columns[x].dtype) for x in columns])
 
 
-def _run_all(puzzle: Puzzle, code: str) -> None:
-    faulthandler.disable()  # A crash here is an answer, and needs no traceback.
-    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
-    with suppress(Exception):  # The parent meets the same error, and reports it.
-        for case in puzzle.cases:
-            _launch(puzzle, case, code, _arrays(puzzle, case, overrun=MARGIN))
-
-
 def _arrays(puzzle: Puzzle, case: Case, overrun: int = 0) -> dict[str, NDArray[Any]]:
     """Return a, b and c. With `overrun` they are flat, and longer by that many elements."""
     c = np.full((case.m, case.n), UNWRITTEN, np.float32)
@@ -149,5 +141,9 @@ def _arrays(puzzle: Puzzle, case: Case, overrun: int = 0) -> dict[str, NDArray[A
 
 
 def _launch(puzzle: Puzzle, case: Case, code: str, arrays: dict[str, NDArray[Any]]) -> None:
+    RawKernel(code, "run")(*_arguments(puzzle, case, arrays))
+
+
+def _arguments(puzzle: Puzzle, case: Case, arrays: dict[str, NDArray[Any]]) -> tuple[Any, ...]:
     sizes = map(np.int32, (case.m, case.n, case.k))
-    RawKernel(code, "run")(puzzle.grid(case), puzzle.block, (*arrays.values(), *sizes))
+    return puzzle.grid(case), puzzle.block, (*arrays.values(), *sizes)

@@ -16,7 +16,7 @@ from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError, run_isolated
 from tiers.grading.timing import Timer
 from tiers.learn import assembly
-from tiers.learn.track.sanitizer import Run, Sanitized
+from tiers.learn.track.sanitizer import Run, Sanitized, has_sanitizer
 from tiers.learn.track.stages import Stage
 from tiers.learn.track.tracing import trace
 from tiers.testing import compiler
@@ -72,6 +72,8 @@ class Attempt:
     @cached_property
     def faulty_run(self) -> Run | None:
         """The first of a few products on which it leaves its arrays or never ends."""
+        if not has_sanitizer():
+            return None
         unit = self.stage.multiple_of
         # These sizes reach into a second block. The limit keeps a huge block from taking minutes.
         m, n, k = (
@@ -83,7 +85,7 @@ class Attempt:
     def warned_line(self, warning: str) -> int | None:
         """Return the first line that gets this warning from the compiler."""
         try:
-            self._compile(self.text, ["-fsyntax-only", f"-Werror={warning}"])
+            self._translate(self.text, ["-S", "-O0", f"-Werror={warning}"])
         except compiler.CompileError as error:
             if found := re.search(rf"edited\.c:(\d+):.*{warning}\]", str(error)):
                 return int(found[1])
@@ -99,22 +101,22 @@ class Attempt:
         """The values that the preprocessor gives to those of `SIZES` that are macros."""
         question = "".join(f'\n"{name} is" {name};' for name in SIZES)
         try:
-            answer = self._compile(f"{self.text}\n{question}\n", ["-E", "-P"]).read_bytes()
+            answer = self._translate(f"{self.text}\n{question}\n", ["-E", "-P"])
         except (compiler.CompileError, OSError):
             return {}
         sizes = {}
-        for name, formula in re.findall(rb'"(\w+) is"([\d\s()*+-]+);', answer):
+        for name, formula in re.findall(r'"(\w+) is"([\d\s()*+-]+);', answer):
             try:  # It holds only digits, brackets and signs, which C and Python read alike.
-                sizes[name.decode()] = int(eval(formula.strip()))
+                sizes[name] = int(eval(formula.strip()))
             except (SyntaxError, TypeError):
                 continue
         return {name: size for name, size in sizes.items() if size > 0}
 
     @cached_property
     def inner_loop(self) -> list[str]:
-        """The instructions of its busiest loop. There are none if objdump cannot show one."""
+        """The instructions of its busiest loop. There are none if we find no such loop."""
         try:
-            return assembly.inner_loop_of_file(str(self._compile(self.text, [])))
+            return assembly.inner_loop_of_source(self.text, self._flags)
         except (compiler.CompileError, LookupError, OSError):
             return []
 
@@ -123,13 +125,15 @@ class Attempt:
         return HandIn(self.path, time_limit=self.time_limit)
 
     @cached_property
+    def _flags(self) -> list[str]:
+        return self._hand_in.source().compiler_flags()
+
+    @cached_property
     def _sanitized(self) -> Sanitized:
-        flags = self._hand_in.source().compiler_flags()
-        return Sanitized(self.text, flags, min(self.threads, 4), self.time_limit)
+        return Sanitized(self.text, self._flags, min(self.threads, 4), self.time_limit)
 
     def _time(self, shape: tuple[int, int, int], threads: int, beside_blas: bool) -> list[Record]:
         return Timer(self._hand_in, beside_blas).measure(Case.of(*shape), [threads], EFFORT)
 
-    def _compile(self, text: str, flags: Sequence[str]) -> Path:
-        usual = self._hand_in.source().compiler_flags()
-        return compiler.link(self.edited(text).path, [*usual, *flags])
+    def _translate(self, text: str, flags: Sequence[str]) -> str:
+        return compiler.translate(self.edited(text).path, [*self._flags, *flags])

@@ -8,6 +8,7 @@ from tiers.learn.charts import number
 from tiers.learn.track import advice, mistakes
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.progress import Speed
+from tiers.learn.track.sanitizer import NO_SANITIZER, has_sanitizer
 from tiers.learn.track.stages import STAGES, Stage
 
 HEADLINES = {"error": "it does not compile", "crash": "it crashed", "timeout": "it did not finish"}
@@ -61,7 +62,8 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
         return wrong(HEADLINES["error"], verdict.message if brief else verdict.details)
     if not grade.ok and not too_slow:
         headline = HEADLINES.get(verdict.status, "not right yet")
-        return wrong(headline, _wrapped(mistakes.explain(attempt, grade)))
+        note = "" if has_sanitizer() else f"\n{NO_SANITIZER}"
+        return wrong(headline, _wrapped(mistakes.explain(attempt, grade) + note))
     if run:
         headline = "the products are right, but it misuses memory, and so may crash"
         return wrong(headline, _wrapped(mistakes.explain_run(attempt, run)))

@@ -6,11 +6,13 @@ such code, so the file becomes a small program, which multiplies matrices of the
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from tiers import toolchain
 from tiers.testing import compiler
 
 PROGRAM = """
@@ -18,11 +20,29 @@ PROGRAM = """
 #include "learner.c"
 #undef main
 
-#include <sanitizer/asan_interface.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#ifdef TRACK_SANITIZED
+#include <sanitizer/asan_interface.h>
+#include <signal.h>
 #include <sys/time.h>
+
+static void track_give_up(int signal_number) {
+    fputs("endless loop\\n", stderr);
+    __sanitizer_print_stack_trace();
+    _Exit(1);
+}
+
+/* A limit on CPU time, so that a busy machine is not taken for an endless loop. */
+static void track_limit(long seconds) {
+    signal(SIGVTALRM, track_give_up);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = seconds}, NULL);
+}
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define track_limit(seconds)
+#endif
 
 /* A matrix between two margins, which are reported if they are touched. */
 static float *track_matrix(char name, long count) {
@@ -35,23 +55,15 @@ static float *track_matrix(char name, long count) {
     return x;
 }
 
-static void track_give_up(int signal_number) {
-    fputs("endless loop\\n", stderr);
-    __sanitizer_print_stack_trace();
-    _Exit(1);
-}
-
 int main(int count, char **words) {
     long m = atol(words[1]), n = atol(words[2]), k = atol(words[3]);
-    /* A limit on CPU time, so that a busy machine is not taken for an endless loop. */
-    struct itimerval limit = {.it_value.tv_sec = 2 + m * n * k / 5000000};
-    signal(SIGVTALRM, track_give_up);
-    setitimer(ITIMER_VIRTUAL, &limit, NULL);
+    track_limit(2 + m * n * k / 5000000);
     setvbuf(stdout, NULL, _IONBF, 0);
     gemm(m, n, k, track_matrix('a', m * k), track_matrix('b', k * n), track_matrix('c', m * n));
 }
 """
-FLAGS = ("-fsanitize=address", "-g", "-O1", "-w")
+SANITIZER = ("-fsanitize=address", "-g", "-DTRACK_SANITIZED")
+NO_SANITIZER = "This compiler has no AddressSanitizer, so we cannot name the line of a bad address."
 SETTINGS = {
     "ASAN_OPTIONS": "detect_leaks=0:allow_addr2line=1:hard_rss_limit_mb=4000",
     "OMP_WAIT_POLICY": "passive",
@@ -74,16 +86,24 @@ class Run:
     endless: bool = False
 
 
+def has_sanitizer() -> bool:
+    """Tell whether the compiler has one. zig has none, and ours needs a POSIX timer."""
+    if toolchain.is_zig("C") or not hasattr(signal, "setitimer"):
+        return False
+    return not compiler.refusal(SANITIZER, program=True)
+
+
 class Sanitized:
-    """The program made of `text`. If the compiler has no sanitizer, its runs find nothing."""
+    """The program made of `text`. With no sanitizer, its runs show only what it prints."""
 
     def __init__(self, text: str, flags: Sequence[str], threads: int, time_limit: float) -> None:
         source = compiler.saved("program.c", PROGRAM)
         source.with_name("learner.c").write_text(text, encoding="utf-8")
-        self._program, self._time_limit = source.with_suffix(""), time_limit
+        self._program, self._time_limit = source.with_suffix(".absent"), time_limit
         self._settings = os.environ | SETTINGS | {"OMP_NUM_THREADS": str(threads)}
         with suppress(compiler.CompileError, OSError):
-            compiler.link(source, [*FLAGS, *flags], program=True)
+            checks = SANITIZER * has_sanitizer()
+            self._program = compiler.link(source, [*checks, "-O1", "-w", *flags], program=True)
 
     def run(self, shape: tuple[int, int, int]) -> Run:
         """Multiply matrices of these sizes, and stop at the first fault."""
@@ -92,7 +112,7 @@ class Sanitized:
                 [self._program, *map(str, shape)],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
                 errors="replace",
                 env=self._settings,
                 timeout=self._time_limit,
