@@ -124,8 +124,9 @@ arm() {
 
 # The real AVX-512 and VNNI sources, with SIMDe standing in for the instructions.
 avx512() {
-    # tier.o holds the code that asks the CPU what it has.
-    enter_built_copy --exclude 'avx512*.o' --exclude avx2_vnni.o --exclude tier.o
+    enter_built_copy --exclude 'avx512*.o' --exclude avx2_vnni.o
+    # In this copy any CPU passes the check for AVX-512, and has VNNI if PRETEND_VNNI is 1.
+    sed -i '/system_saves(0xE6)/d; s/cpuid_bit(7, 0, 2, 11)/pretend_vnni()/' tiers/packed/isa/cpu.h
     use_compilers gcc g++ -O1 -mno-avx512f -mno-avxvnni -Wno-psabi -include "$checkout/.ci/simde.h"
     compile
     expect_kernels "portable avx2 avx512" "$python"
