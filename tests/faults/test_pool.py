@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import tiers
 from faults.support import in_new_process, python
-from faults.system import FE_UPWARD, libm, needs_fork
+from faults.system import FE_UPWARD, WINDOWS, libm, needs_fork
 from faults.test_concurrency import in_a_fork, threaded_product_is_right
 from faults.test_memory import no_more_memory
 from faults.test_thread_limits import planned
@@ -153,7 +153,9 @@ RUNTIMES = [
     pytest.param(
         str(path),
         id=name,
-        marks=pytest.mark.skipif(not Path(path).is_file(), reason="it is not installed"),
+        marks=pytest.mark.skipif(
+            WINDOWS or not Path(path).is_file(), reason="this system lacks it"
+        ),
     )
     for name, path in {
         "GNU": gnu_runtime(),

@@ -1,5 +1,6 @@
 """threadpoolctl's limits reach our calls, and our calls leave everyone else's limits working."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -114,6 +115,7 @@ print(tiers.explain(np.ones((99, 99)), np.ones((99, 99)), tier="blas").threads)
 def vendor():
     """The setting of SciPy's BLAS, which has threads to lower."""
     setting = pool.setting()
+    assert setting or sys.platform == "darwin"  # Apple's BLAS has no setting.
     if setting is None or setting.size() < 2:
         pytest.skip("there is nothing to limit")
     return setting

@@ -1,11 +1,13 @@
 """The vendor's threads. BLAS takes no thread count, so we lower its setting for one call."""
 
 import ctypes
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -107,17 +109,26 @@ def setting() -> SharedSetting | PerThreadSetting | None:
     """Return the setting of the BLAS that SciPy calls, or None if threadpoolctl knows of none."""
     from scipy.linalg import cython_blas
 
-    # A process may hold several, such as NumPy's own. A symbol is looked up in a library and in
-    # those that it links to, so SciPy's BLAS is the one in which it leads to the same address.
-    linked = ctypes.CDLL(cython_blas.__file__)
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
-        name = _getter_name(library)
-        if hasattr(linked, name) and _address(linked[name]) == _address(library.dynlib[name]):
+        if _is_linked(library, Path(cython_blas.__file__)):
             openblas.keep_brief(library.filepath)  # Or it would spin against NumPy's copy.
             kind = library.internal_api, getattr(library, "threading_layer", None)
             per_thread = kind[0] == "mkl" or kind == ("openblas", "openmp")
             return PerThreadSetting(library) if per_thread else SharedSetting(library)
     return None
+
+
+def _is_linked(library: Any, extension: Path) -> bool:
+    """Tell whether SciPy's extension calls this BLAS. A process may hold NumPy's too."""
+    if sys.platform == "win32":
+        # A wheel brings its libraries in a folder such as scipy.libs, and conda shares one BLAS.
+        own, folder = extension.parents[2] / "scipy.libs", Path(library.filepath).parent
+        if own.exists():
+            return folder.samefile(own)
+        return folder.suffix != ".libs" and library.internal_api != "gemm-tiers"
+    # A name is also looked up in the libraries that a library links to.
+    linked, name = ctypes.CDLL(str(extension)), _getter_name(library)
+    return hasattr(linked, name) and _address(linked[name]) == _address(library.dynlib[name])
 
 
 def _getter_name(library: Any) -> str:
