@@ -71,6 +71,7 @@ def home(monkeypatch, tmp_path):
     monkeypatch.delenv("GEMM_TIERS_CONFIG")
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(tmp_path))
     return tmp_path
 
 
@@ -80,6 +81,8 @@ def test_a_version_1_profile_is_found_where_it_was_saved_and_followed(home, monk
     if xdg is not None:
         monkeypatch.setenv("XDG_CONFIG_HOME", xdg.format(home=home))
         folder = "xdg" if "{home}" in xdg else folder
+    if sys.platform == "win32":
+        folder = "gemm-tiers"
     (home / folder / "gemm-tiers").mkdir(parents=True)
     shutil.copy(RELEASED, home / folder / "gemm-tiers/profile.json")
     monkeypatch.setattr(profile, "cpu_name", lambda: "Example CPU (family 1, model 2)")

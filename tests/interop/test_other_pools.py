@@ -13,7 +13,7 @@ from tiers.core.parallel import openblas
 from tiers.core.parallel.threads import BLAS_VARIABLES
 
 needs_wheels = pytest.mark.skipif(
-    not list(Path(np.__file__).parents[1].glob("numpy.libs/*openblas*")),
+    not list(Path(np.__file__).parents[1].glob("numpy.libs/*openblas*.so")),
     reason="only the Linux wheels are sure to bring an OpenBLAS with its symbols",
 )
 UNSET = dict.fromkeys([*BLAS_VARIABLES, "OMP_NUM_THREADS", "OPENBLAS_THREAD_TIMEOUT"])

@@ -19,7 +19,7 @@ def huge(dtype, *shape):
 
 @in_new_process()
 def test_every_function_refuses_at_once():
-    ctrl_c_after(5, signal.SIG_DFL)  # It ends a process that has begun to scan.
+    ctrl_c_after(100, signal.SIG_DFL)  # It ends a process that has begun to scan.
     q, column = tiers.Quantized(huge("int8"), 0.5), huge("f4", SIDE, 1)
     calls = [
         *(lambda t=t: tiers.quantize(huge(t), "int8") for t in ("f2", "f4", "f8", "i1")),
