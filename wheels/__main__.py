@@ -52,4 +52,6 @@ if unknown := set(args.names) - set(known):
     parser.error(f"unknown name {unknown.pop()!r}. Choose from {', '.join(known)}.")
 # A wheel has no emulated kernels, and the other Pythons must not find the clone.
 os.environ.update(GEMM_TIERS_EMULATED="0", PYTHONPATH="")
+# Many tests start a Python, which should not have to compile NumPy's modules each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 action(args.names or list(known), args.python)

@@ -62,7 +62,9 @@ def windows(python: Python, wheel: Path, folder: Path) -> None:
     _install_under_wine(python, wheel)
     _copy_tests(folder)
     parts = ["shared", "faults", "packed", "blas", "blocks", "dispatch", "interop"]
-    python.under_wine(*PYTEST, "--numprocesses", "2", *(f"tests/{x}" for x in parts), cwd=folder)
+    python.under_wine(
+        *PYTEST, "-n", "2", "--dist", "worksteal", *(f"tests/{x}" for x in parts), cwd=folder
+    )
     python.under_wine(*COMMAND, *SMALL_BENCH, cwd=folder)
     _expect_two_threads(folder / "results/ladder.json")
 
@@ -114,7 +116,9 @@ def _without_compilers() -> dict[str, str]:
 
 def _install_under_wine(python: Python, wheel: Path) -> None:
     """Windows's own pip installs it, and so judges its tags and its dependencies."""
-    python.install("--requirements", ROOT / "pyproject.toml", "pip", *TEST_TOOLS)
+    python.install(
+        "--requirements", ROOT / "pyproject.toml", "pip", "onnx", "onnxruntime", *TEST_TOOLS
+    )
     pip = ["-m", "pip", "--isolated", "--quiet", "--disable-pip-version-check"]
     python.under_wine(*pip, "uninstall", "--yes", "gemm-tiers", cwd=python.prefix)
     python.under_wine(

@@ -17,10 +17,11 @@ ANY_LIBRARY = -2
 def check(extensions: list[Path], python: Python) -> None:
     """Fail if `python`, on the oldest macOS that the wheel's tag admits, would refuse one."""
     oldest = [int(x) for x in python.platform.tag.split("_")[1:3]]
-    interpreter = lief.MachO.parse(python.prefix / "bin/python").at(0)
+    lief.logging.disable()
+    interpreter = lief.parse(python.prefix / "bin/python")
     from_python = {symbol.name for symbol in interpreter.exported_symbols}
     for path in extensions:
-        (binary,) = lief.MachO.parse(path)
+        binary = lief.parse(path)
         assert binary.header.cpu_type == CPUS[python.platform], path
         assert binary.build_version.minos[:2] == oldest, path
 

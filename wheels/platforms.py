@@ -110,8 +110,8 @@ class Python:
         environment = os.environ | {
             "WINEPREFIX": str(state),
             "WINEDEBUG": "-all",
-            # Use Microsoft's C library, as Windows does, and install neither .NET nor a browser.
-            "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
+            # Use Microsoft's C library, as Windows does, and no .NET, browser or debugger.
+            "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winedbg.exe=",
             "WINEPATH": f"Z:{self.prefix}/Library/bin".replace("/", "\\"),
         }
         if not state.exists():
