@@ -28,6 +28,8 @@ X86_FLAGS = {
     "avx2_vnni": [*AVX2, "-mavxvnni"],
     "avx512": AVX512,
     "avx512_vnni": [*AVX512, "-mavx512vnni"],
+    "avx512_bf16": [*AVX512, "-mavx512bf16"],
+    "amx": [*AVX512, "-mavx512vnni"],
 }
 # These let the tests run other CPUs' kernels, and are built only with GEMM_TIERS_EMULATED=1.
 EMULATED = {"emulated", "emulated_avx2", "emulated_neon"}

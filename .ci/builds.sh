@@ -120,6 +120,13 @@ arm() {
     local emulated=(qemu-aarch64 -cpu cortex-a72 -L root root/usr/bin/python3)
     expect_kernels "portable neon" "${emulated[@]}"
     "${emulated[@]}" -m pytest "${kernel_tests[@]}"
+    # This CPU also has sdot, smmla and bfmmla.
+    emulated[2]=max
+    "${emulated[@]}" -c "import sys; sys.path.append('tests'); from shared.support import UNITS
+assert [dtype for _, dtype, _ in UNITS] == ['bfloat16', 'int8'], UNITS"
+    "${emulated[@]}" -m pytest -q -p no:cacheprovider tests/faults/test_bounds.py \
+        tests/packed/test_{units,paths}.py tests/blocks/test_kernels.py \
+        -k "test_units or matrix_units or (neon and (bytes or test_kernels))"
 }
 
 # The real AVX-512 and VNNI sources, with SIMDe standing in for the instructions.

@@ -12,7 +12,7 @@ static inline int pretend_vnni(void) { return getenv("PRETEND_VNNI") && atoi(get
 static inline int pretend_cpuid(unsigned leaf, unsigned subleaf, unsigned *a, unsigned *b,
                                 unsigned *c, unsigned *d) {
     if (leaf != 7 || subleaf != 1) return __get_cpuid_count(leaf, subleaf, a, b, c, d);
-    *a = pretend_vnni() << 4, *b = *c = *d = 0;
+    *a = pretend_vnni() * (3 << 4), /* AVX-VNNI and AVX512-BF16 */ *b = *c = *d = 0;
     return 1;
 }
 
@@ -29,6 +29,7 @@ static inline int pretend_cpuid(unsigned leaf, unsigned subleaf, unsigned *a, un
 #define __AVX512BW__ 1
 #define __AVX512VNNI__ 1
 #define __AVXVNNI__ 1
+#define __AVX512BF16__ 1
 
 /* What Debian's SIMDe lacks, or gives the wrong arguments. */
 #undef _mm512_madd_epi16
@@ -43,6 +44,15 @@ static inline int pretend_cpuid(unsigned leaf, unsigned subleaf, unsigned *a, un
 #define _mm512_maskz_cvtepi8_epi32(all, x) widen_bytes(x)
 #undef _mm512_maddubs_epi16
 #define _mm512_maddubs_epi16 simde_mm512_maddubs_epi16
+
+#define __m512bh __m512i
+#define _mm512_dpbf16_ps add_bfloat16_pairs
+
+static inline __m512 add_bfloat16_pairs(__m512 sum, __m512i a, __m512i b) {
+    typedef unsigned Words __attribute__((vector_size(64)));
+    sum += (__m512)((Words)a >> 16 << 16) * (__m512)((Words)b >> 16 << 16);
+    return sum + (__m512)((Words)a << 16) * (__m512)((Words)b << 16);
+}
 
 static inline __m512 widen_halves(__m256i x) {
     __m256 halves[2] = {_mm256_cvtph_ps(_mm256_extracti128_si256(x, 0)),

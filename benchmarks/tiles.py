@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[720, 1500])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    variant = tier.find(None).name.partition(":")[2]
+    variant = tier.find(None).name.partition(":")[2].replace("amx", "avx512")
     shipped, lanes = tier.describe(), {"avx2": 8, "avx512": 16}[variant]
 
     rivals: dict[str, Callable] = {"numpy": np.matmul, "shipped": tier.multiply}

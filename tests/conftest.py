@@ -1,14 +1,16 @@
 """What all tests share: the `tier` argument, seeded randomness, and no use of the user's files."""
 
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from shared.support import EMULATED, TIERS, slow_if, takes
+from shared.support import AMX_MODEL, EMULATED, TIERS, forcing_units, slow_if, takes
 
 from tiers.core.parallel.threads import default_threads
 from tiers.packed import planning
+from tiers.packed.cpus import RECORDS
 
 # Each simulated kernel must be compiled, so only one of float32 and one of 16 bits run by default.
 SELDOM = {tier for tier in TIERS if "cudasim" in tier} - {"cudasim:warps", "cudasim:tensor"}
@@ -56,7 +58,19 @@ def pytest_generate_tests(metafunc):
     if "tier" in metafunc.fixturenames and not own:
         needs = [mark for mark in marks if mark.name == "takes"]
         able = [tier for tier in TIERS if all(takes(tier, *x.args, **x.kwargs) for x in needs)]
+        path = metafunc.definition.path
+        if EMULATED and "packed:portable" in able and path.parent.name == "shared":
+            able += [f"packed:{AMX_MODEL}"] * (path.stem != "test_ladder")
         metafunc.parametrize("tier", [slow_if(tier in SELDOM, tier) for tier in able])
+
+
+@pytest.fixture(autouse=True)
+def amx_takes_all_that_it_can(request):
+    """The shared tests' products are too small for it otherwise."""
+    tier = getattr(request.node, "callspec", None) and request.node.callspec.params.get("tier")
+    is_amx = str(tier).startswith("packed:amx") and request.path.parent.name == "shared"
+    with forcing_units() if is_amx else nullcontext():
+        yield
 
 
 @pytest.fixture
@@ -73,5 +87,5 @@ def own_config_folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True, scope="session")
 def same_plans_on_any_cpu():
-    with planning(cpu="default"):
+    with planning(cpu=RECORDS["default"]._replace(matrix_unit=False)):
         yield

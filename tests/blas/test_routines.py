@@ -120,9 +120,7 @@ def test_a_fork_waits_for_the_calls_of_other_threads():
 OPENBLAS_64 = list(Path(np.__file__).parents[1].glob("numpy.libs/libscipy_openblas64_*"))
 
 
-@pytest.mark.skipif(
-    not OPENBLAS_64, reason="this NumPy brings no such BLAS"
-)
+@pytest.mark.skipif(not OPENBLAS_64, reason="this NumPy brings no such BLAS")
 def test_a_blas_with_64_bit_integers_works_too():
     """SciPy's table of functions is pointed at NumPy's OpenBLAS, which has them."""
     python(f"""

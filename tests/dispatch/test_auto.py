@@ -47,6 +47,7 @@ def chosen(side, dtype="float32", step=1, **options):
         ("avx2", "linux", "scipy-openblas", "packed"),
         ("avx512", "linux", "scipy-openblas", "packed"),
         ("avx512", "linux", "mkl-sdl", "packed"),
+        ("amx", "linux", "mkl-sdl", "packed"),
         ("avx2", "darwin", "scipy-openblas", "packed"),
         ("avx2", "darwin", "Accelerate", "blas"),
         ("neon", "darwin", "Accelerate", "blas"),
@@ -63,6 +64,7 @@ def test_packed_keeps_what_is_small_or_more_than_one_call_of_blas(machine):
     machine("neon")
     assert chosen(64) == "blas"
     assert chosen(63) == chosen(500, "float16") == chosen(500, step=2) == "packed"
+    assert chosen(500, "bfloat16") == chosen(500, "int8") == chosen(500, "int64") == "packed"
     assert chosen(500, activation="relu") == chosen(500, reproducible=True) == "packed"
 
 

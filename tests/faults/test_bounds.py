@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from shared.support import EMULATED
+from shared.support import EMULATED, UNIT_PATHS, UNITS, forcing_units
 
 import tiers
 from faults.random_calls import FILLING, RandomCalls, between_guard_pages, on_the_heap
@@ -67,6 +67,20 @@ def test_random_calls_are_right_and_stay_inside_their_operands(memory, monkeypat
     assert ran == set(TIERS)
 
 
+@pytest.mark.parametrize("memory", ALLOCATORS)
+@pytest.mark.parametrize("variant", dict.fromkeys(variant for variant, *_ in UNITS))
+def test_the_matrix_units_are_right_and_stay_inside_their_operands(variant, memory):
+    seed, taken, tier = [list(ALLOCATORS).index(memory), 0], 0, f"packed:{variant}"
+    with forcing_units():
+        while taken < COUNT // 5:
+            seed[1] += 1
+            calls = RandomCalls(seed, ALLOCATORS[memory])
+            call = calls.call() if seed[1] % 8 else calls.call_with_weights()
+            if tiers.explain(**call.awkward, tier=tier).path in UNIT_PATHS:
+                check(call, tiers.gemm(**call.plain, tier="blocked:ikj"), tier)
+                taken += 1
+
+
 @pytest.mark.parametrize("at_end", [False, True])
 @pytest.mark.parametrize("k", [131, 1001])
 def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k, rng):
@@ -80,7 +94,7 @@ def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k
 def test_the_random_calls_reach_every_path():
     calls = (RandomCalls([0, number], on_the_heap).call() for number in range(1200))
     paths = {tiers.explain(**call.awkward, tier="packed").path for call in calls}
-    assert paths | {"codes", "unpacked", "rounded"} == set(tiers.packed.PATHS)
+    assert paths | {"codes", "unpacked", "rounded", *UNIT_PATHS} == set(tiers.packed.PATHS)
 
 
 def test_the_calls_with_weights_reach_their_paths():

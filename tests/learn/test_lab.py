@@ -146,5 +146,5 @@ def test_the_assembly_is_the_loop_over_k_and_shows_spills():
 @pytest.mark.parametrize("variant", [t[7:] for t in tiers.available() if t.startswith("packed:")])
 def test_the_shipped_loop_is_that_of_a_whole_tile(variant):
     kernel = lab.shipped(variant)
-    vectors = kernel.mr * kernel.nr // {"avx2": 8, "avx512": 16}.get(variant, 4)
+    vectors = kernel.mr * kernel.nr // {"avx2": 8, "avx512": 16, "amx": 16}.get(variant, 4)
     assert assembly.multiplies(kernel.inner_loop()) in (vectors, 2 * vectors, 4 * vectors)

@@ -1,8 +1,12 @@
-"""Each path, forced on every call that it can take, is right, and no thread changes its bits."""
+"""Each path, forced on every call that it can take, is right, and no thread changes its bits.
+
+The paths that only some variants have are in test_units.py.
+"""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from shared.support import UNIT_PATHS
 
 import tiers
 from packed.kernels import VARIANTS, explain_on, gemm_on, whole_numbers
@@ -56,7 +60,7 @@ def fractions(shape, dtype, seed):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", [path for path in PATHS if path not in UNIT_PATHS])
 def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, monkeypatch):
     options, taken = {"compute": "int8" if path == "rounded" else None}, 0
     # `prepack` cuts slivers for this CPU's best variant, and "sliver streams" reads no others.

@@ -15,6 +15,7 @@ from tiers.packed.cpus import RECORDS, record_for
 PINNED = Path(__file__).with_name("plans.txt")
 # The emulated variant that has the tiles of each record's instruction set.
 TILES = {"zen3": "avx2, emulated", "default": "avx2, emulated", "neoverse": "neon, emulated"}
+TILES["apple"] = TILES["neoverse"]
 ROW, WEIGHTS = np.ones((1, 4096), "float32"), np.empty((4096, 4096), "float32")
 
 
@@ -90,6 +91,7 @@ def test_a_wrong_setting_is_named(settings, message):
         ("intel", 6, 207, "skylake"),
         ("intel", 6, 151, "default"),
         ("arm", 0, 0, "neoverse"),
+        ("apple", 0, 0, "apple"),
         ("", 0, 0, "default"),
     ],
 )

@@ -2,7 +2,11 @@
 
 import platform
 import re
+import shutil
 import subprocess
+from collections import Counter
+from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -10,19 +14,30 @@ from tiers.packed import tier
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 code")
 
-MULTIPLY_ADD = re.compile(r"vfn?m(add|sub)|vpmaddwd|vpdp|vpmull")
-VECTOR_TO_STACK = re.compile(r"%[yz]mm\d+,\S*\(%r[sb]p\)")
+MULTIPLY_ADD = re.compile(r"vfn?m(add|sub)|vpmaddwd|vpdp|vpmull|vdpbf16ps|sdot|smmla|bfmmla")
+VECTOR_TO_STACK = re.compile(r"%[yz]mm\d+,\S*\(%r[sb]p\)|^st\w+\s+q\d+, .*\[sp")
+BRANCH = re.compile(r"(?:j(?!mp)\w+|b\.\w+|cbn?z\s+\w+,)\s+(\w+)")
+ADDRESSING = ("lea", "mov", "add", "sub")
+ARM_COMPILER = "aarch64-linux-gnu-g++"
 
 
-def inner_loops(binary):
+@cache
+def functions(binary, objdump="objdump"):
+    """Return each function's name, and the address and text of each of its instructions."""
+    listing = subprocess.check_output([objdump, "-dC", "--no-show-raw-insn", binary], text=True)
+    return [
+        (name, [line.split(":\t") for line in text.splitlines() if ":\t" in line])
+        for name, text in re.findall(r"^\w+ <(.*)>:\n((?:.+\n)+)", listing, re.MULTILINE)
+    ]
+
+
+def inner_loops(*binary):
     """Yield a function's name and a loop's instructions, for each loop that holds no other."""
-    listing = subprocess.check_output(["objdump", "-dC", "--no-show-raw-insn", binary], text=True)
-    for name, text in re.findall(r"^\w+ <(.*)>:\n((?:.+\n)+)", listing, re.MULTILINE):
-        lines = [line.split(":\t") for line in text.splitlines() if ":\t" in line]
+    for name, lines in functions(*binary):
         place = {address.strip(): number for number, (address, _) in enumerate(lines)}
         last_end = -1
         for end, (_, instruction) in enumerate(lines):
-            jump = re.match(r"j(?!mp)\w+ +(\w+)", instruction)
+            jump = BRANCH.match(instruction)
             if jump and (start := place.get(jump[1], end)) < end:
                 body = [instruction for _, instruction in lines[start:end]]
                 if start > last_end and not any(x.startswith(("ret", "jmp")) for x in body):
@@ -43,6 +58,33 @@ def test_no_kernel_spills():
     for kernel in ("peak<float>", "sized_kernel", "dot_tiles<", "complex_strip<"):
         for register in ("ymm", "zmm"):
             assert any(kernel in name and register in "".join(body) for name, body in loops)
+    assert any("vdpbf16ps" in "".join(body) for _, body in loops)
+    assert spilling(loops) == []
+
+
+def test_a_step_of_amx_only_loads_tiles_and_multiplies_them():
+    steps = []
+    for _, lines in functions(tier.__file__):
+        code = [instruction for _, instruction in lines]
+        if dots := [at for at, x in enumerate(code) if x.startswith("tdp")]:
+            step = Counter(x.split()[0] for x in code[dots[0] : dots[-1] + 1])
+            assert set(step) <= {"tdpbf16ps", "tdpbssd", "tileloadd", "tileloaddt1", *ADDRESSING}
+            steps.append(len(dots))
+    assert sorted(steps) == [4, 4, 4, 12, 12, 24]  # for one, three and six products of parts
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which(ARM_COMPILER), reason=f"it needs {ARM_COMPILER}")
+@pytest.mark.parametrize(
+    ("stem", "instructions"), [("neon_dot", ["sdot"]), ("neon_matrix", ["smmla", "bfmmla"])]
+)
+def test_no_kernel_for_the_extensions_of_arm_spills(tmp_path, stem, instructions):
+    packed, binary = Path(tier.__file__).parent, tmp_path / "kernels.o"
+    flags = ["-std=c++17", "-O3", f"-I{packed.parents[1]}", "-c", "-o", binary]
+    subprocess.run([ARM_COMPILER, *flags, packed / "isa" / f"{stem}.cpp"], check=True)
+    loops = list(inner_loops(binary, "aarch64-linux-gnu-objdump"))
+    for instruction in instructions:
+        assert any("".join(body).count(instruction) == 24 for _, body in loops)
     assert spilling(loops) == []
 
 

@@ -51,7 +51,7 @@ def test_every_variant_is_registered_in_order():
     names = list(survey())
     assert list(dict.fromkeys(map(bare_name, names))) == LADDER
     assert names[:4] == ["naive", "blocked:ijk", "blocked:ikj", "blocked:tiles"]
-    assert {f"packed:{x}" for x in ("portable", "avx2", "avx512", "neon")} <= set(names)
+    assert {f"packed:{x}" for x in ("portable", "avx2", "avx512", "amx", "neon")} <= set(names)
     for name in ("cuda", "cudasim"):
         assert [x for x in names if bare_name(x) == name] == [f"{name}:{x}" for x in GPU_VARIANTS]
     assert tiers.available() == [name for name in names if name in TIERS]

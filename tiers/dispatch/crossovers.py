@@ -9,8 +9,9 @@ from tiers.dispatch import profile
 from tiers.dispatch.profile import DTYPES, KINDS
 from tiers.packed import tier
 
-#: Our kernels that have been measured level with OpenBLAS and MKL, or ahead of them.
-MEASURED = ("packed:avx2", "packed:avx512")
+#: Our kernels that have been measured level with OpenBLAS and MKL, or ahead of them. Those of
+#: `amx` are `avx512`'s, wherever its matrix unit is not quicker still.
+MEASURED = ("packed:avx2", "packed:avx512", "packed:amx")
 #: Elsewhere the vendor gets the products from this many multiply-adds, a square of 64. Around that
 #: size a product starts to take longer than the call.
 NOT_SMALL = 1 << 18

@@ -39,6 +39,7 @@ NEEDS = {
     "portable": "any CPU",
     "avx2": "an x86-64 CPU with AVX2, FMA and F16C",
     "avx512": "an x86-64 CPU with AVX-512 F, BW, DQ and VL",
+    "amx": "an Intel CPU with AMX, and a system that lets us use it",
     "neon": "a 64-bit Arm CPU",
 }
 VARIANTS = tuple(NEEDS)

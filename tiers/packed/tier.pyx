@@ -5,6 +5,7 @@ import numpy as np
 from tiers.core.errors import UnsupportedError
 
 cimport cython
+from cpython.exc cimport PyErr_Occurred
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
@@ -104,4 +105,6 @@ cdef PackedPlan read_call(Problem problem, Variant variant):
 
 cdef public int allowed_threads(int max_threads) except -1:
     """The planner asks only for a large product, since the default takes a system call."""
+    if PyErr_Occurred():  # Ctrl-C has stopped a pass, so the plan will never run.
+        return 1
     return max_threads or default_threads()

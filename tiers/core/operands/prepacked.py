@@ -14,10 +14,11 @@ class PrepackedOperand(MatmulOperators):
 
     `_values` has the operand's shape, or for b the shape ``(..., slivers, k, width)``, where a
     sliver is `width` neighbouring columns. A `BlockQuantized` lies in slivers already, and is
-    itself the `_values`.
+    itself the `_values`. `_exponents` is the range of floats, as product.h describes it.
     """
 
-    __slots__ = ("_quantization", "_shape", "_side", "_values")
+    __slots__ = ("_exponents", "_quantization", "_shape", "_side", "_values")
+    _exponents: tuple[int, int]
     _quantization: Quantization | None
     _shape: tuple[int, ...]
     _side: str

@@ -97,7 +97,7 @@ cdef class Problem:
         """Describe a C-ordered result, so that tiers can plan before it is allocated."""
         cdef Py_ssize_t m = self.product.m, n = self.product.n, step = itemsize(dtype)
         self.product.matrix[ROLE_OUT] = Matrix(
-            NULL, n * step if m != 1 else 0, step if n != 1 else 0, dtype, False, False
+            NULL, n * step if m != 1 else 0, step if n != 1 else 0, dtype, False, False, [0, 0]
         )
         step *= m * n
         cdef int axis

@@ -16,7 +16,7 @@ from tiers.core.arrays cimport layout_of, may_overlap, overlaps_itself, to_array
 from tiers.core.product cimport (
     COMPLEX, DT_FLOAT16, DT_FLOAT32, INTEGER, MINIMUM, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO,
     ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO, ROLE_BIAS, ROLE_C, ROLE_COUNT, ROLE_OUT, ZERO_POINT,
-    BlockFormat, Matrix, Scalar, kind, takes_integers,
+    BlockFormat, Exponents, Matrix, Scalar, kind, takes_integers,
 )
 from tiers.core.rules cimport (
     CONJUGATE_TRANSPOSE, NOT_GIVEN, Axes, Shape, Sizes, accumulator_type, as_dtype, check_kind,
@@ -92,6 +92,7 @@ cdef class Argument:
     cdef cnp.ndarray scale, zero_point  # of a Quantized
     cdef object blocks                  # a BlockQuantized, whose records are the array
     cdef bint prepacked
+    cdef Exponents exponents            # of a Prepacked
     cdef int rank, trans
 
 
@@ -103,6 +104,7 @@ cdef Argument read_operand(object x, object trans, Shape* shape, str name, str t
             if operand.trans or x._side != name:
                 x._check_use(name, operand.trans)
             operand.prepacked, operand.array = True, x._values
+            operand.exponents.least, operand.exponents.most = x._exponents
             if x._quantization is not None:
                 operand.scale, operand.zero_point = x._quantization
             if isinstance(operand.array, BlockQuantized):
@@ -138,6 +140,7 @@ cdef int place_operand(Problem problem, int role, Argument x, Axes axes, str nam
             axes.row, axes.col = axes.row + 1, axes.col + 1
     problem.place(role, x.array, axes, name)
     cdef Matrix* matrix = &problem.product.matrix[role]
+    matrix.exponents = x.exponents
     matrix.conjugate = x.trans == CONJUGATE_TRANSPOSE and kind(matrix.dtype) == COMPLEX
     return 0
 

@@ -16,11 +16,15 @@ cdef extern from "tiers/core/product/product.h" nogil:
         ROLE_A, ROLE_B, ROLE_OUT, ROLE_C, ROLE_BIAS
         ROLE_A_SCALE, ROLE_B_SCALE, ROLE_A_ZERO, ROLE_B_ZERO, ROLE_COUNT
 
+    ctypedef struct Exponents:
+        unsigned char least, most
+
     ctypedef struct Matrix:
         char* data
         Py_ssize_t row_stride, col_stride
         int dtype
         char swapped, conjugate
+        Exponents exponents
 
     ctypedef struct Scalar:
         double real, imag

@@ -11,6 +11,12 @@ enum {
     ROLE_A_SCALE, ROLE_B_SCALE, ROLE_A_ZERO, ROLE_B_ZERO, ROLE_COUNT
 };
 
+/* The range of some floats, as float32's biased exponents: that of the smallest which is not zero,
+   and that of the largest. `most` is 0 only if the range is not known. */
+typedef struct {
+    uint8_t least, most;
+} Exponents;
+
 /* An address and two strides in bytes: a transpose swaps them, and a broadcast makes one zero.
    An absent matrix has a null address. */
 typedef struct {
@@ -18,6 +24,7 @@ typedef struct {
     ptrdiff_t row_stride, col_stride;
     int dtype;
     char swapped, conjugate;
+    Exponents exponents; /* `prepack` records them */
 } Matrix;
 
 /* alpha or beta. Integer products read `integer`, the others `real` and `imag`. */

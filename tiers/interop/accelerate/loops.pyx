@@ -194,7 +194,7 @@ cdef int consider(int number, char** data, Sizes sizes, Sizes steps) except -1 n
     for i in range(3):
         batch.stride[roles[i]] = steps[i]
         product.matrix[roles[i]] = Matrix(
-            data[i], steps[3 + 2 * i], steps[4 + 2 * i], CODES[number], False, False
+            data[i], steps[3 + 2 * i], steps[4 + 2 * i], CODES[number], False, False, [0, 0]
         )
     cdef Verdict verdict = TAKEN if taking_all else judge(&product, &batch)
     if verdict != TAKEN:

@@ -11,7 +11,7 @@ class Cpu(NamedTuple):
     """What a CPU does well. The defaults are for one that has no record, and are a Zen 3's."""
 
     name: str = "default"
-    #: Which CPUs these are: "amd", "intel" or "arm", a family or 0 for all, and its models or ().
+    #: Which CPUs these are: "amd", "intel", "apple" or "arm", a family or 0, and its models or ().
     vendor: str = ""
     family: int = 0
     models: Collection[int] = ()
@@ -37,3 +37,7 @@ class Cpu(NamedTuple):
     #: In a stack that no cache holds, the bytes up to which the next matrix is prefetched. Small
     #: ones are read and written in parts of vectors, which the CPU does not fetch ahead for.
     prefetched_item: int = 768
+    #: Whether AVX512-BF16 is quicker than widening to float32.
+    bfloat16_pairs: bool = False
+    #: Whether the matrix instructions, if it has any, are quicker than the vector ones.
+    matrix_unit: bool = True

@@ -10,4 +10,5 @@ CPU = zen5.CPU._replace(
     models=(85, 102, 106, 108, 125, 126, 140, 141, 143, 167, 173, 174, 207),
     l1=32 << 10,
     prefetches_in_kernel=True,
+    bfloat16_pairs=False,
 )

@@ -17,5 +17,6 @@ CPU = Cpu(
     far_rows=0,
     overlaps_prepacked=True,
     prefetched_item=16384,
+    bfloat16_pairs=True,
 )
 ZEN4 = CPU._replace(name="zen4", family=25, l1=32 << 10)

@@ -155,7 +155,7 @@ NOINLINE void read_matrix(const Matrix &x, const char *from, ptrdiff_t rows, ptr
     // Converting a run costs a call, which short columns repay only if they join into one run.
     const bool few_calls = rows >= 8 || (x.col_stride == rows * x.row_stride && cols >= 16) ||
                            (needs_no_conversion<T>(x) && x.row_stride == sizeof(T));
-    if (rows > 1 && is_column_major(&x) && labs(x.row_stride) < CACHE_LINE && few_calls)
+    if (rows > 1 && is_column_major(&x) && llabs(x.row_stride) < CACHE_LINE && few_calls)
         return read_columns<T>(x, from, rows, cols, to, to_stride);
     // Short rows that follow each other on both sides are one long run.
     if (x.row_stride == cols * x.col_stride && to_stride == cols * (ptrdiff_t)sizeof(T))

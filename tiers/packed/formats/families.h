@@ -48,6 +48,7 @@ inline void fill(Isa *isa) {
     isa->finish[DT_UINT32][DT_UINT64] = finish<uint64_t, int32_t>;
     isa->finish[DT_FLOAT64][DT_UINT64] = finish<uint64_t, double>;
     isa->make_plan = make_plan, isa->mirror = mirror, isa->count_bits = count_bits;
+    isa->find_exponents = find_exponents;
     isa->peak[DT_FLOAT32] = peak<float>, isa->peak[DT_FLOAT64] = peak<double>;
 }
 

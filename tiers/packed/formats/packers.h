@@ -18,6 +18,10 @@ namespace {
 
 constexpr ptrdiff_t SLIVER_STRIDE = TILE_VECTORS * VECTOR_BYTES;  // from one step of k to the next
 
+INLINE uint32_t zero_point_at(const Operand *x, ptrdiff_t i, ptrdiff_t j) {
+    return x->zero_point.data ? load<uint32_t>(address(&x->zero_point, i, j)) : 0;
+}
+
 template <class Format>
 Packed convert_rows(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t depth,
                 char *buffer) {

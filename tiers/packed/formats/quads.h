@@ -1,5 +1,6 @@
-// 8-bit integers, four steps of k at a time, for CPUs with VNNI. The instruction set has defined
-// add_quad_products, which multiplies unsigned bytes of a by signed bytes of b.
+// 8-bit integers, four steps of k at a time, for CPUs with VNNI or Arm's sdot. The instruction set
+// has defined add_quad_products. Its bytes of b are signed, and those of a unsigned unless it has
+// defined SIGNED_QUADS.
 //
 // Other signs are moved into range by 128, which is only a change of zero point. The zero points
 // then come out of the sum over k:
@@ -13,6 +14,12 @@
 #include "weights.h"
 
 namespace {
+
+#ifdef SIGNED_QUADS
+using QuadByte = int8_t;
+#else
+using QuadByte = uint8_t;
+#endif
 
 struct Quads {
     static constexpr int ID = QUADS;
@@ -29,18 +36,14 @@ struct Quads {
     }
 };
 
-INLINE uint32_t zero_point_at(const Operand *x, ptrdiff_t i, ptrdiff_t j) {
-    return x->zero_point.data ? load<uint32_t>(address(&x->zero_point, i, j)) : 0;
-}
-
 inline Packed pack_quad_rows(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
                             ptrdiff_t depth, char *buffer) {
     const Packed block = convert_rows<Quads>(x, i, j, rows, depth, buffer);
-    const uint8_t shift = x->matrix.dtype == DT_INT8 ? 128 : 0;
+    const int shift = 128 * (is_signed(x->matrix.dtype) - std::is_signed_v<QuadByte>);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint8_t *bytes = (uint8_t *)buffer + row * block.stride;
         uint32_t sum = 0, zero = zero_point_at(x, i + row, 0) + shift;
-        for (ptrdiff_t p = 0; p < depth; p++) sum += bytes[p] ^= shift;
+        for (ptrdiff_t p = 0; p < depth; p++) sum += QuadByte(bytes[p] ^= shift);
         store(bytes + round_up(depth, 4), zero);
         store<uint32_t>(bytes + round_up(depth, 4) + 4, sum - depth * zero);
     }
@@ -92,18 +95,24 @@ inline Family quad_family() {
 
 // The Dot of paths/rounded.h. Its sums have 32 bits, so they can start from the others.
 struct QuadDot {
-    static constexpr int BITS = 8, UNROLL = 8;
+    static constexpr int BITS = 8, SIGNED = std::is_signed_v<QuadByte>;
+    static constexpr int UNROLL = VECTOR_BYTES == 16 ? 2 : 8;  // More would spill on Arm.
     static INLINE Words start(Words others) { return others; }
     static INLINE Words step(Words codes, Words a, Words sums) {
-        return add_quad_products(codes, a, sums);
+        return SIGNED ? add_quad_products(a, codes, sums) : add_quad_products(codes, a, sums);
     }
     static INLINE Words end(Words sums, uint32_t, Words) { return sums; }
 };
 
+inline void add_quads(Isa *isa) {
+    isa->cheaper[isa->cheaper_count++] = quad_family();
+    isa->rounded_weights = rounded_family<QuadDot>(0.4);
+}
+
 // VNNI also multiplies and adds pairs in one instruction, so those get cheaper too.
 inline void add_vnni(Isa *isa) {
-    for (Family x : {pair_family(0.75), quad_family()}) isa->cheaper[isa->cheaper_count++] = x;
-    isa->rounded_weights = rounded_family<QuadDot>(0.4);
+    isa->cheaper[isa->cheaper_count++] = pair_family(0.75);
+    add_quads(isa);
 }
 
 }  // namespace

@@ -16,6 +16,20 @@ INLINE Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<do
     return _mm512_fmadd_pd(a, b, sum);
 }
 
+#ifdef WITH_VNNI
+INLINE Words add_pair_products(Words a, Words b, Words sum) {
+    return (Words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE Words add_quad_products(Words a, Words b, Words sum) {
+    return (Words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+#else
+INLINE Words add_pair_products(Words a, Words b, Words sum) {
+    return sum + (Words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+#endif
+
 INLINE Words load_words(const char *from, ptrdiff_t count) {
     return (Words)_mm512_maskz_loadu_epi32((__mmask16)((1u << count) - 1), from);
 }

@@ -2,19 +2,8 @@
 #ifndef __clang__  // With this pass, GCC keeps two copies of some sums, and runs out of registers.
 #pragma GCC optimize("no-tree-partial-pre")
 #endif
+#define WITH_VNNI
 #include "avx512.h"
-
-namespace {
-
-INLINE Words add_pair_products(Words a, Words b, Words sum) {
-    return (Words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
-
-INLINE Words add_quad_products(Words a, Words b, Words sum) {
-    return (Words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
-
-}  // namespace
 
 #include "../formats/quads.h"
 

@@ -2,11 +2,15 @@
    runs anywhere. */
 #pragma once
 #include "../plan/plan.h"
+#include "requests.h"
 
 /* Each of these is defined by a file here, and may run only on a CPU that has its instructions. */
 void fill_portable(Isa *), fill_fused(Isa *), fill_neon(Isa *);
 void fill_avx2(Isa *), add_avx2_vnni(Isa *), fill_avx512(Isa *), add_avx512_vnni(Isa *);
+void add_avx512_bf16(Isa *), add_amx(Isa *);
+void add_neon_dot(Isa *), add_neon_i8mm(Isa *), add_neon_bf16(Isa *);
 void fill_emulated(Isa *), fill_emulated_avx2(Isa *), fill_emulated_neon(Isa *);
+void fill_emulated_amx(Isa *);
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -46,7 +50,16 @@ static int try_avx2(Isa *isa) {
 static int try_avx512(Isa *isa) {
     if (!try_plain_avx512(isa)) return 0;
     if (cpuid_bit(7, 0, 2, 11) /* AVX512-VNNI */) add_avx512_vnni(isa);
+    if (cpuid_bit(7, 1, 0, 5) /* AVX512-BF16 */) add_avx512_bf16(isa);
     return 1;
+}
+
+static int try_amx(Isa *isa) {
+    const int bf16 = cpuid_bit(7, 0, 3, 22), tiles = cpuid_bit(7, 0, 3, 24);
+    const int int8 = cpuid_bit(7, 0, 3, 25), vnni = cpuid_bit(7, 0, 2, 11);
+    if (!(bf16 && tiles && int8 && vnni && system_saves(0x60000))) return 0;
+    if (!(try_avx512(isa) && request_tiles())) return 0;
+    return add_amx(isa), 1;
 }
 
 /* Return the CPU's vendor, and set its family and model, as /proc/cpuinfo numbers them. */
@@ -58,8 +71,14 @@ static const char *cpu_model(int *family, int *model) {
     return vendor == signature_INTEL_ebx ? "intel" : vendor == signature_AMD_ebx ? "amd" : "";
 }
 #elif defined(__aarch64__)
-static int try_neon(Isa *isa) { return fill_neon(isa), 1; }
-#define cpu_model(family, model) "arm"
+static int try_neon(Isa *isa) {
+    fill_neon(isa);
+    if (has_extension(DOT_PRODUCT)) add_neon_dot(isa);
+    if (has_extension(DOT_PRODUCT) && has_extension(INT8_MATRIX)) add_neon_i8mm(isa);
+    if (has_extension(BFLOAT16_MATRIX)) add_neon_bf16(isa);
+    return 1;
+}
+#define cpu_model(family, model) ARM_VENDOR
 #else
 #define cpu_model(family, model) ""
 #endif
@@ -69,6 +88,7 @@ static int try_neon(Isa *isa) { return fill_neon(isa), 1; }
 RUNS_ANYWHERE(portable)
 #ifdef EMULATED_SETS
 RUNS_ANYWHERE(emulated) RUNS_ANYWHERE(emulated_avx2) RUNS_ANYWHERE(emulated_neon)
+RUNS_ANYWHERE(emulated_amx)
 #endif
 
 typedef struct {
@@ -82,6 +102,7 @@ static const InstructionSet INSTRUCTION_SETS[] = {
     {"emulated", try_emulated},
     {"avx2, emulated", try_emulated_avx2},
     {"neon, emulated", try_emulated_neon},
+    {"amx, emulated", try_emulated_amx},
 #ifdef __x86_64__
     {"avx2 without VNNI", try_plain_avx2},
     {"avx512 without VNNI", try_plain_avx512},
@@ -91,6 +112,7 @@ static const InstructionSet INSTRUCTION_SETS[] = {
 #ifdef __x86_64__
     {"avx2", try_avx2},
     {"avx512", try_avx512},
+    {"amx", try_amx},
 #elif defined(__aarch64__)
     {"neon", try_neon},
 #endif

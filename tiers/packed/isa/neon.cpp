@@ -1,27 +1,5 @@
-// NEON: 32 registers of 16 bytes. Every 64-bit Arm CPU has it.
 #ifdef __aarch64__
-#include <arm_neon.h>
-
-constexpr int VECTOR_BYTES = 16, REGISTERS = 32;
-#include "lanewise.h"
-
-namespace {
-
-INLINE Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> sum) {
-    return (Vector<float>)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);
-}
-
-INLINE Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> sum) {
-    return (Vector<double>)vfmaq_f64((float64x2_t)sum, (float64x2_t)a, (float64x2_t)b);
-}
-
-INLINE Words add_pair_products(Words a, Words b, Words sum) {
-    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    const int32x4_t low = vmull_s16(vget_low_s16(x), vget_low_s16(y)), high = vmull_high_s16(x, y);
-    return sum + (Words)vpaddq_s32(low, high);
-}
-
-}  // namespace
+#include "neon.h"
 
 #include "../formats/families.h"
 

@@ -1,7 +1,11 @@
 # A variant is the kernels of one instruction set. These are the ones that this CPU can run.
 
-from tiers.core.product cimport DT_FLOAT32
+cimport numpy as cnp
+from libc.string cimport memset
+
+from tiers.core.product cimport DT_FLOAT32, INTEGER, Exponents, itemsize, kind
 from tiers.core.rules cimport accumulator_type, as_dtype, code_of
+from tiers.packed.lesson.contract cimport Operand
 from tiers.packed.plan.plan cimport Family, Isa, cheapest
 
 
@@ -57,6 +61,20 @@ cdef const Family* usual_family(object dtype, object variant) except NULL:
     cdef int code = code_of(as_dtype(dtype), "dtype")
     cdef int sums = accumulator_type(code, code, code)
     return cheapest(&find(variant).isa, sums, code, code, code, 1 << 30)
+
+
+def find_exponents(cnp.ndarray values):
+    """Return the range of a contiguous array of floats, as product.h describes it."""
+    cdef int code = code_of(values.dtype, "x")
+    cdef Py_ssize_t count = values.size
+    cdef Exponents found = Exponents(255, 0)
+    cdef Operand x
+    if kind(code) == INTEGER:
+        return 0, 0
+    memset(&x, 0, sizeof(x))
+    x.matrix.data, x.matrix.col_stride, x.matrix.dtype = values.data, itemsize(code), code
+    best.isa.find_exponents(&x, 0, 1, count, &found)
+    return found.least, found.most
 
 
 def identify_cpu():

@@ -78,11 +78,12 @@ inline Packed round_rows(const Operand *x, ptrdiff_t i, ptrdiff_t p, ptrdiff_t r
 
 // A Dot sums the products of unsigned codes of b, of up to BITS bits, and signed bytes of a, four
 // in each lane. `start` and `end` add `others` between them, and `end` multiplies by `weight`.
+// One that is SIGNED reads the codes as signed too.
 //
 // Without VNNI the sums have 16 bits. Sixteen products of 15 * 127 cannot overflow those, but two
 // of 255 * 127 could, so an 8-bit code is multiplied as its two halves.
 struct ShortDot {
-    static constexpr int BITS = 4, UNROLL = 2;
+    static constexpr int BITS = 4, UNROLL = 2, SIGNED = false;
     using Shorts = Vector<int16_t>;
     using Unsigned = Vector<uint16_t>;
     static INLINE Words start(Words) { return Words{}; }
@@ -114,11 +115,12 @@ template <class Dot, int Bits, int Rows, int Vectors>
 INLINE void sum_run(Runs a, const Columns (&b)[Vectors], ptrdiff_t first,
                     Words (&exact)[Rows][Vectors]) {
     constexpr int HALVES = Bits > Dot::BITS ? 2 : 1;
+    constexpr bool CENTRED = Dot::SIGNED && Bits == 8;  // Flipping the top bit subtracts MIDDLE.
     auto each = [](auto f) INLINE_LAMBDA {
         UNROLLED for (int i = 0; i < Rows; i++) UNROLLED for (int v = 0; v < Vectors; v++) f(i, v);
     };
     each([&](int i, int v) INLINE_LAMBDA {
-        exact[i][v] = broadcast<uint32_t>(a[i].correction) << (Bits - 4);
+        exact[i][v] = broadcast<uint32_t>(CENTRED ? 0 : a[i].correction) << (Bits - 4);
     });
     UNROLLED for (int half = 0; half < HALVES; half++) {
         Words sums[Rows][Vectors];
@@ -128,6 +130,7 @@ INLINE void sum_run(Runs a, const Columns (&b)[Vectors], ptrdiff_t first,
                 Words codes[Vectors];
                 UNROLLED for (int v = 0; v < Vectors; v++) {
                     codes[v] = b[v].words(first + done * Bits / 8 + step * Bits / 8);
+                    if (CENTRED) codes[v] ^= TOP_BITS<Bits>;
                     if (Bits == 4 || HALVES == 2)
                         codes[v] = codes[v] >> 4 * (Bits == 4 ? step % 2 : half) & 0x0f0f0f0f;
                 }

@@ -55,6 +55,15 @@ const Family *for_small_integers(Plan *plan) {
     return &plan->isa->usual[DT_FLOAT64];
 }
 
+// Return the family of a matrix or dot-product unit that takes the call's dtypes, or null.
+const Family *unit_for(const Plan *plan) {
+    const Matrix *x = plan->product.matrix;
+    const unsigned operands = 1 << x[ROLE_A].dtype | 1 << x[ROLE_B].dtype;
+    for (const Family *unit : {&plan->isa->bfloat16, &plan->isa->three_parts, &plan->isa->bytes})
+        if (unit->name && unit->sums == plan->sums && (operands & ~unit->takes) == 0) return unit;
+    return nullptr;
+}
+
 // Forget a zero point of b that is 0 throughout, so that kernels need not subtract it.
 void drop_zero_point(Plan *plan) {
     Matrix &zero = plan->product.matrix[ROLE_B_ZERO];

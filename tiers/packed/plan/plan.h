@@ -10,6 +10,7 @@ struct Watch;
 typedef struct {
     ptrdiff_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item;
     int streams_short_types, overlaps_prepacked, prefetches_in_kernel;
+    int bfloat16_pairs, matrix_unit;
 } Cpu;
 
 /* A path is one way to cover a product. `declines` gives a reason, or null if the path takes the
@@ -58,10 +59,13 @@ typedef struct {
     Family cheaper[MAX_FAMILIES];
     int cheaper_count;
     Family weights, rounded_weights;     /* for floats by quantized weights */
+    Family bfloat16, three_parts, bytes; /* for instructions that few CPUs have, or nameless */
     FinishFn finish[DT_COUNT][DT_COUNT]; /* The second index is the dtype of the epilogue. */
     void (*add_sums[DT_COUNT])(char *to, const char *from, ptrdiff_t bytes);
     void (*mirror)(const Matrix *out, ptrdiff_t left, ptrdiff_t right, int hermitian);
     int (*count_bits)(const Matrix *x, ptrdiff_t rows, ptrdiff_t cols, int enough);
+    void (*find_exponents)(const Operand *x, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t length,
+                           Exponents *found);
     /* Run `rounds` of multiply-adds that touch no memory, and return the operations done. */
     double (*peak[DT_COUNT])(ptrdiff_t rounds);
 } Isa;
@@ -196,6 +200,7 @@ ptrdiff_t depth_for_l1(const Family *family);
 BlockSizes sizes_for(const Family *family, ptrdiff_t m, ptrdiff_t n, ptrdiff_t kc);
 /* tier.pyx */
 int allowed_threads(int max_threads);
+int share_pass(void (*do_task)(void *, int, ptrdiff_t), void *, ptrdiff_t tasks, int max_threads);
 /* batches.cpp */
 void merge_axes(Batch *batch);
 int fold(Product *product, Batch *batch);
@@ -205,7 +210,11 @@ void select_item(const Product *first, const Batch *batch, ptrdiff_t index, Prod
 /* families.cpp */
 const Family *cheapest(const Isa *isa, int sums, int a, int b, int result, ptrdiff_t rows);
 const Family *for_small_integers(Plan *plan);
+const Family *unit_for(const Plan *plan);
 void drop_zero_point(Plan *plan);
+/* ranges.cpp */
+Exponents exponents_of(const Plan *plan, int role);
+const char *out_of_range(const Plan *plan);
 /* splits.cpp and buffers.cpp */
 void share_work(Plan *plan, Cuts cuts);
 Task task_at(const Split *split, ptrdiff_t index);

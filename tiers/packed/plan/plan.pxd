@@ -1,17 +1,18 @@
 # The part of plan.h that Cython uses.
 
 from tiers.core.parallel.watch cimport Watch
-from tiers.core.product cimport DT_COUNT, Axis, Product
-from tiers.packed.lesson.contract cimport BlockSizes, KernelFn, PackFn, Region
+from tiers.core.product cimport DT_COUNT, Axis, Exponents, Product
+from tiers.packed.lesson.contract cimport BlockSizes, KernelFn, Operand, PackFn, Region
 
 
 cdef extern from "tiers/packed/plan/plan.h" nogil:
     enum:
-        MAX_PATHS
+        MAX_THREADS, MAX_PATHS
 
     ctypedef struct Cpu:
         Py_ssize_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item
         bint streams_short_types, overlaps_prepacked, prefetches_in_kernel
+        bint bfloat16_pairs, matrix_unit
 
     ctypedef struct Path:
         const char* name
@@ -26,6 +27,7 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
     ctypedef struct Isa:
         bint (*make_plan)(Decisions*) except *
         Family usual[DT_COUNT]
+        void (*find_exponents)(const Operand*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Exponents*)
         double (*peak[DT_COUNT])(Py_ssize_t rounds) noexcept nogil
 
     ctypedef struct Batch:

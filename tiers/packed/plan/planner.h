@@ -2,12 +2,14 @@
 // decline completes the plan, and nothing changes it afterwards. `request.h` says what a path is.
 #pragma once
 #include "../paths/across.h"
+#include "../paths/bfloat16_pairs.h"
 #include "../paths/codes.h"
 #include "../paths/dot.h"
 #include "../paths/dots.h"
 #include "../paths/few_rows.h"
 #include "../paths/few_sums.h"
 #include "../paths/integer_loops.h"
+#include "../paths/matrix_unit.h"
 #include "../paths/narrow.h"
 #include "../paths/overlap.h"
 #include "../paths/packed.h"
@@ -17,6 +19,7 @@
 #include "../paths/scalars.h"
 #include "../paths/sliver_streams.h"
 #include "../paths/small.h"
+#include "../paths/three_parts.h"
 #include "../paths/tiny.h"
 #include "../paths/unpacked.h"
 #include "orientation.h"
@@ -33,7 +36,8 @@ Why declines(const Plan *plan) {
     if (P::REFUSES & TRIANGLE && takes_triangle(plan)) return "it cannot compute a triangle";
     const P path{{*plan}};
     if (const Why why = path.cannot()) return why;
-    return plan->forced ? nullptr : path.loses();
+    if (const Why why = plan->forced ? nullptr : path.loses()) return why;
+    return path.mistreats();
 }
 
 // A row of the table: the path P, with its kernels for the format F.
@@ -56,8 +60,13 @@ constexpr Path PATHS[] = {
     row<Across, F>(AS_GIVEN),
     row<IntegerLoops, F>(AS_GIVEN),
     row<Tiny, F>(AS_GIVEN),
-    // Floats by weights of 4 or 8 bits.
+    // Floats that may be rounded to 8 bits.
     row<Rounded, F>(AS_GIVEN),
+    // Instructions that multiply bfloat16s or bytes, for products that repay packing for them.
+    row<BFloat16Pairs, F>(ORIENTED),
+    row<MatrixUnit, F>(ORIENTED),
+    row<ThreeParts, F>(ORIENTED),
+    // Floats by weights of 4 or 8 bits.
     row<Codes, F>(AS_GIVEN),
     row<Unpacked, F>(AS_GIVEN),
     // Few columns or few rows, which use b too little to pack it first.
@@ -89,6 +98,13 @@ inline bool try_paths(Plan &plan, const Family &family, bool oriented) {
     return false;
 }
 
+// Try the paths of the instructions that suit the call's dtypes, if the CPU has any.
+inline bool try_unit(Plan &plan) {
+    const Family *const usual = plan.family, *const unit = unit_for(&plan);
+    if (unit && try_paths(plan, *unit, ORIENTED)) return true;
+    return plan.family = usual, false;
+}
+
 // Complete a plan that holds only its call. Return whether a path took that.
 inline int make_plan(Plan *given) {
     Plan &plan = *given;
@@ -100,7 +116,7 @@ inline int make_plan(Plan *given) {
 
     if (plan.sums == DT_FLOAT32 && x[ROLE_B_ZERO].data) drop_zero_point(&plan);
     if (plan.may_round && try_paths(plan, isa.rounded_weights, AS_GIVEN)) return true;
-    if (product.block_format.bits) return try_paths(plan, isa.weights, AS_GIVEN);
+    if (product.block_format.bits) return try_unit(plan) || try_paths(plan, isa.weights, AS_GIVEN);
 
     // Only the usual families promise the order of a sum's terms.
     plan.family = plan.fixed_order ? &isa.usual[plan.sums]
@@ -110,6 +126,7 @@ inline int make_plan(Plan *given) {
         transpose_product(&product, &plan.batch), plan.transposed = true;
         if (!plan.folded) plan.folded = fold(&product, &plan.batch);
     }
+    if (try_unit(plan)) return true;
     if (const Family *family = for_small_integers(&plan))
         plan.family = family, plan.small_integers = true;
     return try_paths(plan, *plan.family, ORIENTED);

@@ -6,6 +6,7 @@
 //     REFUSES     the features of a call that it cannot honour
 //     cannot()    why its kernel would give a wrong result here, or null
 //     loses()     why a later path would be quicker here, or null. Forcing the path skips this.
+//     mistreats() why its kernel would be wrong on these values, or null. It is asked last.
 //     offer<F>()  fills in the plan for the format F
 // The rules never look at the number of threads, so a result's bits do not depend on that. Their
 // thresholds were measured, on a Zen 3 and a Zen 5. Those that differ by CPU are in cpus/.
@@ -30,6 +31,9 @@ enum Formats {
     QUADS = 16,
     WEIGHTS = 32,
     ROUNDED_WEIGHTS = 64,
+    BFLOAT_PAIRS = 128,
+    UNIT_STEPS = 256,
+    THREE_PARTS = 512,
     FLOATS = REALS | COMPLEXES,
     USUAL_FORMATS = FLOATS | INTEGERS,
 };
@@ -58,6 +62,11 @@ inline Packed prepacked_slivers(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrd
     return {first, b->matrix.row_stride, b->sliver_stride};
 }
 
+// Call a bfloat16 operand a uint16, so that packing copies its bits and does not widen it.
+inline void keep_bits(Plan &plan, int role) {
+    if (plan.product.matrix[role].dtype == DT_BFLOAT16) plan.product.matrix[role].dtype = DT_UINT16;
+}
+
 struct Request {
     const Plan &call;
     const Product &product = call.product;
@@ -71,6 +80,7 @@ struct Request {
 
     Why cannot() const { return nullptr; }
     Why loses() const { return nullptr; }
+    Why mistreats() const { return nullptr; }
 
     bool is_complex() const { return kind(family.sums) == COMPLEX; }
     bool is_integer() const { return kind(family.sums) == INTEGER; }

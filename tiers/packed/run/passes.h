@@ -1,6 +1,6 @@
-// Two simple passes over memory, which a path makes before or after the five loops.
+// Simple passes over memory, which a path makes before or after the five loops.
 #pragma once
-#include "../formats/convert.h"
+#include "../paths/unpacked.h"
 
 namespace {
 
@@ -28,6 +28,54 @@ inline int count_bits(const Matrix *x, ptrdiff_t rows, ptrdiff_t cols, int enoug
             }
         }
     return seen ? 64 - __builtin_clzll(seen) : 0;
+}
+
+// Widen `found` to hold a run of float32s or bfloat16s. Shifted left by one, their bits lose the
+// sign, begin with the exponent, and are ordered as their sizes are.
+template <class Bits>
+void note_exponents(const char *from, ptrdiff_t count, Exponents &found) {
+    constexpr int SHIFT = 8 * sizeof(Bits) - 8;
+    Bits most = 0, below_least = ~0;  // Subtracting 1 moves the zeros to the top, out of the way.
+    for (ptrdiff_t at = 0; at < count; at++) {
+        const Bits size = load<Bits>(from + at * sizeof(Bits)) << 1, below = size - 1;
+        most = size > most ? size : most, below_least = below < below_least ? below : below_least;
+    }
+    found.most = max(found.most, max(most >> SHIFT, 1));
+    if (most) found.least = min(found.least, (below_least + 1) >> SHIFT);
+}
+
+// Widen `found` to hold some rows of a matrix of floats, or columns of block-quantized weights.
+inline void find_exponents(const Operand *x, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t length,
+                           Exponents *found) {
+    constexpr ptrdiff_t WIDTH = NR<Plain<float>>, DEPTH = Weights::LARGEST_BLOCK;
+    alignas(64) float piece[DEPTH * WIDTH];
+    if (x->block_format.bits) {
+        for (ptrdiff_t j = 0; j < lines; j += WIDTH)
+            for (ptrdiff_t p = 0; p < length; p += DEPTH) {
+                const ptrdiff_t depth = min(DEPTH, length - p), width = min(WIDTH, lines - j);
+                unpack_slivers(x, p, first + j, depth, width, (char *)piece);
+                const ptrdiff_t runs = width == WIDTH ? 1 : depth, count = depth * width / runs;
+                for (ptrdiff_t run = 0; run < runs; run++)
+                    note_exponents<uint32_t>((char *)(piece + run * WIDTH), count, *found);
+            }
+        return;
+    }
+    const Matrix &matrix = x->matrix;
+    const ptrdiff_t down = matrix.row_stride, across = matrix.col_stride;
+    if (down == length * across) length *= lines, lines = 1;
+    const int as_it_lies = across == itemsize(matrix.dtype) && !matrix.swapped ? matrix.dtype : -1;
+    for (const char *row = address(&matrix, first, 0); lines > 0; lines--, row += down) {
+        if (as_it_lies == DT_FLOAT32) note_exponents<uint32_t>(row, length, *found);
+        else if (as_it_lies == DT_BFLOAT16) note_exponents<uint16_t>(row, length, *found);
+        else
+            for (ptrdiff_t j = 0, parts = 1 + (kind(matrix.dtype) == COMPLEX); j < length;
+                 j += RUN) {
+                const ptrdiff_t count = min(RUN, length - j);
+                if (parts == 1) read_run(matrix, row + j * across, across, count, piece);
+                else read_run(matrix, row + j * across, across, count, (Complex<float> *)piece);
+                note_exponents<uint32_t>((char *)piece, parts * count, *found);
+            }
+    }
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace {
 
 struct Context {
-    const Product *product;  // first, since a kernel may read it too
+    const Product *product;  // These two come first, since a kernel may read them too.
     const Plan *plan;
     FinishFn finish;
     Region region;

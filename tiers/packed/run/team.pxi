@@ -6,7 +6,9 @@ from libc.stdint cimport uintptr_t
 from tiers.core.parallel.pool cimport run_tasks
 from tiers.core.parallel.watch cimport Watch, interrupted, raise_if_interrupted, start_watch
 from tiers.core.product cimport ROLE_OUT
-from tiers.packed.plan.plan cimport Task, add_parts, run_items, run_loops, task_at, task_count
+from tiers.packed.plan.plan cimport (
+    MAX_THREADS, Task, add_parts, run_items, run_loops, task_at, task_count,
+)
 
 cnp.import_array()
 
@@ -96,3 +98,17 @@ cdef void do_task(void* argument, int seat, Py_ssize_t index) noexcept nogil:
         run_items(plan, &task, &team.watch)
     else:
         run_loops(plan, &task, buffers, team.workspace, &team.watch)
+
+
+cdef public int share_pass(
+    void (*task)(void*, int, Py_ssize_t) noexcept nogil, void* argument, Py_ssize_t count, int limit
+) except -1:
+    """Do the tasks of one of the planner's passes, and return how many threads shared them."""
+    cdef int threads = min(allowed_threads(limit), count, MAX_THREADS) if count > 1 else 1
+    cdef Watch watch = start_watch()
+    if count == 1:
+        task(argument, 0, 0)
+    else:
+        run_tasks(task, argument, count, threads, &watch)
+    raise_if_interrupted(&watch)
+    return threads

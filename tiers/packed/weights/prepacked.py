@@ -14,7 +14,7 @@ from tiers.core.operands.prepacked import PrepackedOperand
 from tiers.core.operands.quantized import Quantization, Quantized
 from tiers.core.problem import check_blocks, check_operand
 from tiers.core.rules import infer_dtype, read_trans
-from tiers.packed.tier import block_sizes
+from tiers.packed.tier import block_sizes, find_exponents
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -33,7 +33,7 @@ class Prepacked(PrepackedOperand):
     __slots__ = ()
 
     def __init__(self, x: NDArray[Any] | Quantized | BlockQuantized, side: str) -> None:
-        self._quantization = None
+        self._quantization, self._exponents = None, (0, 0)
         if isinstance(x, Quantized):
             self._quantization, x = Quantization(x.scale, x.zero_point), x.data
         self._side, self._shape = side, x.shape
@@ -53,6 +53,7 @@ class Prepacked(PrepackedOperand):
             for sliver, start in enumerate(range(0, n if x.size else 0, width)):
                 self._values[..., sliver, :, : n - start] = x[..., start : start + width]
         self._values.flags.writeable = False
+        self._exponents = find_exponents(self._values)
 
     @property
     def shape(self) -> tuple[int, ...]:
