@@ -130,15 +130,23 @@ def test_a_fork_ends_the_workers_and_both_processes_start_new_ones():
 
 
 def test_python_may_exit_while_a_daemon_thread_is_in_a_threaded_call():
-    python("""
+    """That thread must live on, since its workers read its stack. Linux can tell us if it does."""
+    said = python("""
 import threading, time, numpy as np, tiers
-class Slow:
-    def __del__(self, sleep=time.sleep): sleep(0.3)  # The call listens for Ctrl-C meanwhile.
-slow, x = Slow(), np.broadcast_to(np.float32(1), (500, 2**40))
-options = {"threads": 3, "tier": "packed"}
-threading.Thread(target=tiers.gemm, args=(x, x.T), kwargs=options, daemon=True).start()
-time.sleep(0.05)
+x, options = np.broadcast_to(np.float32(1), (500, 2**40)), {"threads": 3, "tier": "packed"}
+tiers.gemm(x[:, :500], x[:, :500], **options)
+caller = threading.Thread(target=tiers.gemm, args=(x, x.T), kwargs=options, daemon=True)
+caller.start()
+start = time.process_time()
+while time.process_time() < start + 0.05:
+    time.sleep(0.01)
+class Last:
+    def __del__(self, sleep=time.sleep, exists=os.access, write=os.write, id=caller.native_id):
+        sleep(0.3)  # A call that listens for Ctrl-C does so meanwhile.
+        write(1, b"alive" if exists(f"/proc/self/task/{id}", 0) else b"ended")
+last = Last()
 """)
+    assert said == "alive" or sys.platform != "linux"
 
 
 # Beside PyTorch. Its OpenMP runtime is all that we use of it, so the system's own stand in for it.

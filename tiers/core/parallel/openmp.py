@@ -38,7 +38,7 @@ def _runtime_of(path: str) -> Runtime | None:
     except OSError:
         return None
     setting, cpus, parallel = (
-        ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+        ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
         for name in ("omp_get_max_threads", "omp_get_num_procs", "GOMP_parallel")
     )
     if _is_gnu(library) and is_a_fork():  # The parent may not have dismissed its threads.

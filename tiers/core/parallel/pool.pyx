@@ -15,7 +15,7 @@ import os
 from tiers.core.parallel import openmp
 from tiers.core.system import around_forks
 
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport INT64_MAX, int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
@@ -28,7 +28,9 @@ cdef extern from "<fenv.h>" nogil:
     int fegetenv(fenv_t* mode)
     int fesetenv(const fenv_t* mode)
 
-cdef extern from "pythread.h" nogil:
+cdef extern from "Python.h" nogil:
+    int Py_AddPendingCall(int (*function)(void*) noexcept, void* argument)
+    unsigned long PyThread_get_thread_ident()
     ctypedef void* Lock "PyThread_type_lock"
     Lock PyThread_allocate_lock()
     void PyThread_free_lock(Lock lock)
@@ -85,6 +87,16 @@ cdef int64_t SPINS = {"passive": 0, "active": 1_000_000_000}.get(
 # The workers that no call is using. The GIL guards this list.
 cdef Worker* unused = NULL
 cdef object runtime = openmp.runtime
+cdef unsigned long main_thread = 0  # until we know it
+
+
+cdef int note_main_thread(void* nothing) noexcept nogil:
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+    return 0
+
+
+Py_AddPendingCall(note_main_thread, NULL)  # Python runs it in the main thread.
 
 
 cdef int run_tasks(
@@ -97,6 +109,10 @@ cdef int run_tasks(
     job.next_task, job.unfinished, job.finished = seats, seats, NULL
     fegetenv(&job.mode)
     memset(job.taken, False, seats)
+    # Only the main thread can hear Ctrl-C. Any other that asked for the GIL while Python exits
+    # would be ended, and its stack freed with the job on it.
+    if main_thread and main_thread != PyThread_get_thread_ident():
+        watch.next_look = INT64_MAX
 
     theirs = runtime()
     if theirs is not None and theirs.parallel:
@@ -112,7 +128,7 @@ cdef int run_tasks(
 
 
 cdef void lead(Job* job) noexcept nogil:
-    """Take part, and wait for the others. Only this thread, the caller's, can hear Ctrl-C."""
+    """Take part, and wait for the others. Only this thread, the caller's, listens for Ctrl-C."""
     take_part(job, 0)
     cdef int64_t start = nanoseconds_now() if atomic_read(&job.unfinished) else 0
     while atomic_read(&job.unfinished):
@@ -256,6 +272,7 @@ def forget():
     """A fork copies no workers, and another thread may have listed some since `dismiss`."""
     global unused
     unused = NULL
+    note_main_thread(NULL)
 
 
 around_forks(dismiss, in_child=forget)

@@ -1,6 +1,9 @@
+from libc.stdint cimport int64_t
+
+
 cdef extern from "tiers/core/parallel/watch.h" nogil:
     ctypedef struct Watch:
-        pass
+        int64_t next_look
 
     Watch start_watch()
     bint is_caller(const Watch* watch)
