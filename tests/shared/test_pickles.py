@@ -83,11 +83,34 @@ def test_a_damaged_quantized_is_refused_as_it_is_opened(change, cause):
         reopen(QUANTIZED, QUANTIZED.__getstate__() | change)
 
 
-@pytest.mark.parametrize("operand", [QUANTIZED, quantize(VALUES, "int4", axis=1)])
-def test_a_missing_field_is_named(operand):
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"side": "c"}, "side must be"),
+        ({"side": "a"}, "scale of its operand .* varies along k"),
+        ({"operand": Quantized(DATA, 1, np.uint8([[1], [2], [3]]))}, "zero_point of its operand"),
+        ({"operand": Quantized(np.int32(DATA), 1)}, "Quantized of int32"),
+        ({"operand": None}, "its operand is a NoneType"),
+        ({"operand": VALUES.astype(object)}, "object"),
+        ({"operand": np.array(1.0)}, "its operand is a scalar"),
+        ({"operand": quantize(VALUES, "int4", axis=1)}, "blocks along axis 1"),
+        ({"operand": quantize(VALUES, "int4", axis=1), "side": "a"}, "can only be b"),
+    ],
+)
+def test_a_damaged_prepacked_is_refused_as_it_is_opened(change, cause):
+    packed = prepack(QUANTIZED)
+    with pytest.raises(ValueError, match=f"Prepacked is damaged.*{cause}"):
+        reopen(packed, packed.__getstate__() | change)
+
+
+@pytest.mark.parametrize(
+    ("operand", "field"),
+    [(QUANTIZED, "scale"), (quantize(VALUES, "int4", axis=1), "scale"), (prepack(VALUES), "side")],
+)
+def test_a_missing_field_is_named(operand, field):
     state = operand.__getstate__()
-    del state["scale"]
-    with pytest.raises(ValueError, match="damaged: it lacks the field 'scale'"):
+    del state[field]
+    with pytest.raises(ValueError, match=f"damaged: it lacks the field '{field}'"):
         reopen(operand, state)
 
 

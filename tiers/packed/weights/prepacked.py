@@ -9,7 +9,7 @@ import numpy as np
 from tiers.core.arrays import is_device_array, to_array
 from tiers.core.operands.block_layout import aligned_zeros
 from tiers.core.operands.block_quantized import BlockQuantized
-from tiers.core.operands.pickles import check_pickle_version
+from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.prepacked import PrepackedOperand
 from tiers.core.operands.quantized import Quantization, Quantized
 from tiers.core.problem import check_blocks, check_operand
@@ -85,8 +85,12 @@ class Prepacked(PrepackedOperand):
         return {"version": PICKLE_VERSION, "side": self._side, "operand": self.unpack()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_pickle_version("Prepacked", state["version"], PICKLE_VERSION)
-        Prepacked.__init__(self, state["operand"], state["side"])
+        check_pickle_version("Prepacked", state.get("version", 1), PICKLE_VERSION)
+        with reporting_damage("Prepacked"):
+            x, side = state["operand"], state["side"]
+            if not isinstance(x, np.ndarray | Quantized | BlockQuantized):
+                raise TypeError(f"its operand is a {type(x).__name__}.")
+            Prepacked.__init__(self, _checked(x, side, False, "its operand"), side)
 
     def __repr__(self) -> str:
         kind = (
@@ -117,6 +121,13 @@ def prepack(
     >>> tiers.gemm(np.ones((2, 3)), weights).shape
     (2, 100)
     """
+    return Prepacked(_checked(x, side, trans, "x"), side)
+
+
+def _checked(
+    x: ArrayLike | Quantized | BlockQuantized, side: str, trans: bool | str, name: str
+) -> NDArray[Any] | Quantized | BlockQuantized:
+    """Return `x` after `trans`, if `gemm` could take it on that side."""
     if not isinstance(side, str) or side not in ("a", "b"):
         raise ValueError(f"side must be 'a' or 'b', not {side!r}.")
     if isinstance(x, Prepacked):
@@ -125,19 +136,19 @@ def prepack(
         raise TypeError("x is a CuPy array, but prepacking is for the CPU. Use cupy.asnumpy(x).")
     letter = "NTC"[read_trans(trans, "trans")]
     if isinstance(x, BlockQuantized):
-        check_blocks(x, side, letter != "N", "x")
-        return Prepacked(x if letter == "N" else x._swap_last_axes(), side)
+        check_blocks(x, side, letter != "N", name)
+        return x if letter == "N" else x._swap_last_axes()
 
     def op(array: NDArray[Any]) -> NDArray[Any]:
         array = array.conj() if letter == "C" and array.dtype.kind == "c" else array
         return array.swapaxes(-1, -2) if letter != "N" and array.ndim > 1 else array
 
-    data = x.data if isinstance(x, Quantized) else to_array(x, "x")
+    data = x.data if isinstance(x, Quantized) else to_array(x, name)
     infer_dtype(data.dtype, data.dtype, "complex128")  # Refuses a dtype that gemm would.
     if data.ndim == 0:
-        raise ValueError("x is a scalar, but an operand needs at least one axis.")
+        raise ValueError(f"{name} is a scalar, but an operand needs at least one axis.")
     if not isinstance(x, Quantized):
-        return Prepacked(op(data), side)
+        return op(data)
     x = Quantized(op(data), op(x.scale), op(x.zero_point))
-    check_operand(x.dtype, x.scale, x.zero_point, -1 if side == "a" or data.ndim == 1 else -2, "x")
-    return Prepacked(x, side)
+    check_operand(x.dtype, x.scale, x.zero_point, -1 if side == "a" or data.ndim == 1 else -2, name)
+    return x
