@@ -10,6 +10,7 @@ import pytest
 
 from tiers.cli import main
 from tiers.cli.run_report import Row, report
+from tiers.core.parallel import threads
 
 SCRIPT = """
 import atexit, pickle, sys, threading, time
@@ -85,6 +86,36 @@ def test_exit_handlers_still_find_main(tmp_path, command):
     python, ours = both(tmp_path, *command.split(), "x")
     assert "\\x04Mine" in python.stdout
     assert (ours.returncode, ours.stdout) == (0, python.stdout)
+
+
+LIMITED = """
+import os
+os.environ[{name!r}] = "1"
+import numpy as np, tiers
+os.environ[{name!r}] = "2"  # too late
+import numpy, threadpoolctl
+print(sorted((x["filepath"], x["num_threads"]) for x in threadpoolctl.threadpool_info()))
+print(tiers.explain(np.ones((999, 999)), np.ones((999, 999)), tier="packed").threads)
+"""
+
+
+@pytest.mark.parametrize(
+    "name", ["OMP_NUM_THREADS", pytest.param("OPENBLAS_NUM_THREADS", marks=pytest.mark.slow)]
+)
+def test_a_script_may_limit_its_own_threads_until_it_imports_numpy(tmp_path, monkeypatch, name):
+    for variable in ("OMP_NUM_THREADS", *threads.BLAS_VARIABLES):
+        monkeypatch.delenv(variable, raising=False)
+    (tmp_path / "limited.py").write_text(LIMITED.format(name=name))
+    python, ours = both(tmp_path, "limited.py")
+    assert ours.stdout == python.stdout and ours.stdout.split()[-1] == "1"
+
+
+@pytest.mark.slow
+def test_a_failed_import_shows_none_of_our_frames(tmp_path):
+    (tmp_path / "first.py").write_text("import second")
+    (tmp_path / "second.py").write_text("import no_such_module")
+    python, ours = both(tmp_path, "first.py")
+    assert "no_such_module" in python.stderr and ours.stderr.startswith(python.stderr)
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import tiers
-from tiers.cli import run_report
+from tiers.cli import run_report, run_threads
 from tiers.cli.arguments import UsageError
 from tiers.interop.accelerate import loops
 
@@ -53,6 +53,7 @@ def run(args: argparse.Namespace) -> NoReturn:
         loops.start_tally()
         atexit.register(_report, os.getpid(), time.perf_counter())
     tiers.accelerate().__enter__()
+    run_threads.watch_imports()
     try:
         _run_as_main(command[0], args.m)
     except (Exception, KeyboardInterrupt) as error:
@@ -90,10 +91,16 @@ def _run_as_main(name: str, is_module: bool) -> None:
 
 def _print_traceback(error: BaseException) -> None:
     """Leave out our own frames."""
-    frame = error.__traceback__
-    while frame and frame.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-        frame = frame.tb_next
-    sys.excepthook(type(error), error.with_traceback(frame), frame)
+    first = error.__traceback__
+    while first and first.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        first = first.tb_next
+    frame = first
+    while frame and frame.tb_next:
+        if frame.tb_next.tb_frame.f_globals is vars(run_threads):
+            frame.tb_next = frame.tb_next.tb_next
+        else:
+            frame = frame.tb_next
+    sys.excepthook(type(error), error.with_traceback(first), first)
 
 
 def _report(process: int, start: float) -> None:
