@@ -157,13 +157,13 @@ class MemoryPointer:
 
 class ndarray:
     def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
-        assert np.dtype(dtype).isnative and order == "C"
+        assert np.dtype(dtype).isnative and order in "CF"
         if memptr is None:
             memptr = alloc(int(np.prod(shape)) * np.dtype(dtype).itemsize)
         self.data = memptr
         if np.prod(shape):
             self._host = np.ndarray(
-                shape, dtype, memptr.mem.bytes, memptr.ptr - memptr.mem.ptr, strides
+                shape, dtype, memptr.mem.bytes, memptr.ptr - memptr.mem.ptr, strides, order
             )
         else:
             self._host = np.empty(shape, dtype)
@@ -171,11 +171,13 @@ class ndarray:
             setattr(self, name, getattr(self._host, name))
 
     def _like(self, host):
-        """Wrap what NumPy made of `_host`: a view, or else a copy."""
-        if host.size and np.may_share_memory(host, self._host):
+        """Wrap what NumPy made of `_host`: a view, or else the copy that `reshape` makes."""
+        if not host.size:
+            return asarray(host)
+        if np.may_share_memory(host, self._host):
             pointer = self.data + (host.ctypes.data - self.data.ptr)
             return ndarray(host.shape, host.dtype, pointer, host.strides)
-        return asarray(host)
+        return compute(lambda x: x.reshape(host.shape), self)
 
     @property
     def device(self):
@@ -188,8 +190,25 @@ class ndarray:
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
 
+    def __array_ufunc__(self, ufunc, method, *inputs):
+        return compute(getattr(ufunc, method), *inputs)
+
+    def __array_function__(self, func, types, args, kwargs):
+        """NumPy hands these functions to CuPy's of the same name."""
+        return FUNCTIONS[func](*args, **kwargs)
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __eq__(self, other):
+        return compute(np.equal, self, other)
+
+    __hash__ = None
+
     def __getitem__(self, index):
-        return self._like(self._host[index])
+        index = index if isinstance(index, tuple) else (index,)
+        # With an ellipsis, one element is an array too, as in CuPy.
+        return self._like(self._host[index if ... in index else (*index, ...)])
 
     def __setitem__(self, index, value):
         self._use(), value._use()
@@ -223,17 +242,51 @@ class ndarray:
     def reshape(self, *shape):
         return self._like(self._host.reshape(*shape))
 
-    def copy(self):
-        copy = ndarray(self.shape, self.dtype)
-        copy[...] = self
-        return copy
+    def transpose(self, *axes):
+        return self._like(self._host.transpose(*axes))
+
+    def any(self):
+        return compute(np.any, self)
+
+    def astype(self, dtype, order="K", casting=None, subok=None, copy=True):
+        if not copy and self._host.astype(dtype, order, copy=False) is self._host:
+            return self
+        result = ndarray(self.shape, dtype, order="F" if order == "F" else "C")
+        result[...] = self
+        return result
+
+    def copy(self, order="C"):
+        return self.astype(self.dtype, order)
 
     def get(self):
+        assert not get_current_stream().is_capturing(), "the host cannot wait during a capture"
         return self._host.copy()
 
 
 def empty(shape, dtype=float):
     return ndarray(shape, dtype)
+
+
+def empty_like(prototype, dtype=None, order="K", subok=None, shape=None):
+    shape = prototype.shape if shape is None else shape
+    return ndarray(shape, dtype or prototype.dtype, order="F" if order == "F" else "C")
+
+
+def compute(function, *args):
+    """Queue `function` as one of CuPy's own kernels, whose result is a new array."""
+    hosts = [x._host if isinstance(x, ndarray) else x for x in args]
+    quietly = np.errstate(all="ignore")(lambda: np.asarray(function(*hosts)))
+    example = quietly()
+    result = ndarray(example.shape, example.dtype)
+    used = [weakref.ref(x.data.mem) for x in (result, *args) if isinstance(x, ndarray)]
+    target = result._host
+
+    def step():
+        assert all(memory() for memory in used), "a kernel uses memory that has been freed"
+        target[...] = quietly()
+
+    get_current_stream()._queue(step)
+    return result
 
 
 def from_pool(size):
@@ -289,6 +342,17 @@ def asnumpy(a):
 
 def broadcast_to(array, shape):
     return array._like(np.broadcast_to(array._host, shape))
+
+
+FUNCTIONS = {
+    np.asarray: asarray,
+    np.broadcast_to: broadcast_to,
+    np.count_nonzero: partial(compute, np.count_nonzero),
+    np.einsum: lambda *operands, dtype=None: compute(partial(np.einsum, dtype=dtype), *operands),
+    np.empty_like: empty_like,
+    np.may_share_memory: lambda a, b: np.may_share_memory(a._host, b._host),
+    np.moveaxis: lambda a, *axes: a._like(np.moveaxis(a._host, *axes)),
+}
 
 
 def as_strided(x, shape=None, strides=None):
@@ -388,6 +452,7 @@ def build():
     cupy.__version__ = "14.0.0"
     for member in (ndarray, RawKernel, empty, zeros, array, asarray, asnumpy, broadcast_to, matmul):
         setattr(cupy, member.__name__, member)
+    cupy.empty_like = empty_like
     cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
     cupy.cuda = SimpleNamespace(
         Device=Device,

@@ -161,6 +161,13 @@ def test_einsum_takes_order_and_casting(rng):
     assert_like_numpy("einsum", "ij,jk", a, b, order="X")
 
 
+@pytest.fixture(params=["this system", "no long double"])
+def any_system(request, monkeypatch):
+    if request.param == "no long double":
+        monkeypatch.setattr("tiers.interop.einsum.HAS_LONG_DOUBLE", False)
+
+
+@pytest.mark.usefixtures("any_system")
 @pytest.mark.parametrize(
     ("dtype", "large", "small"),
     [
@@ -175,8 +182,6 @@ def test_einsum_takes_order_and_casting(rng):
 )
 def test_no_intermediate_leaves_the_range_where_numpys_terms_do_not(dtype, large, small):
     dtype = as_dtype(dtype)
-    if dtype == np.float64 and np.finfo(np.longdouble).max == np.finfo(dtype).max:
-        pytest.skip("this machine has no wider type")
     x, y = np.full(4, large, dtype), np.array([small, np.nan if abs(large) > 1 else 0], dtype)
     expected = 4 * y.astype(complex) * complex(x[0]) * complex(x[0])
     tolerance = 0.01 if dtype.itemsize == 2 else 1e-6

@@ -6,6 +6,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from tiers.core.arrays import dlpack
 from tiers.core.rules import as_dtype
 
@@ -60,6 +62,18 @@ def view(x: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     return sys.modules["cupy"].ndarray(shape, x.dtype, x.data, strides)
 
 
+def to_host(x: Any) -> Any:
+    """Return `x` as a NumPy array. A view that repeats its elements is not expanded."""
+    if not is_array(x):
+        return x
+    reaches = [(n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True)]
+    low, span = sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + x.dtype.itemsize
+    if span >= x.nbytes:
+        return x.get()
+    memory = sys.modules["cupy"].ndarray((span,), "u1", x.data + low).get()
+    return np.ndarray(x.shape, x.dtype, memory, -low, x.strides)
+
+
 def empty(beside: Any, shape: tuple[int, ...], dtype: Any, temporary: bool) -> Any:
     with beside.device, temporaries() if temporary else nullcontext():
         return sys.modules["cupy"].ndarray(shape, dtype)
@@ -75,3 +89,13 @@ def temporaries() -> Any:
     cuda = sys.modules["cupy"].cuda
     capturing = cuda.get_current_stream().is_capturing()
     return cuda.using_allocator(cuda.malloc_async) if capturing else nullcontext()
+
+
+def temporaries_beside(x: object) -> Any:
+    """Return that context if `x` is on a GPU. Nothing made in it may outlive the call."""
+    return temporaries() if is_array(x) else nullcontext()
+
+
+def is_captured(x: object) -> bool:
+    """Tell whether work on `x` would go into a CUDA graph, so that nobody can see its result."""
+    return is_array(x) and sys.modules["cupy"].cuda.get_current_stream().is_capturing()

@@ -26,6 +26,10 @@ Shape: TypeAlias = tuple[int, ...]
 #: A string, or a tuple of numbers.
 Labels: TypeAlias = Sequence[Any]
 Operand: TypeAlias = tuple[Array, Labels]
+#: Those of a `Layout`. They key the caches, since a plain tuple is far quicker to make.
+Fields: TypeAlias = tuple[Labels, Shape, Shape]
+#: The transpose and the shape that make an array a stack of matrices, or None if it is one.
+View: TypeAlias = tuple[Shape, Shape] | None
 
 #: A matrix with fewer rows or columns than this fills our kernels badly.
 THIN = 32
@@ -60,13 +64,18 @@ def contract(operands: Sequence[Operand], out: Array, labels: Labels) -> None:
 
     No array has a label twice, each label is in two or three of them, and its sizes agree.
     """
-    layouts = [Layout(own, x.shape, x.strides) for x, own in (*operands, (out, labels))]
-    swap, views, cut = _views(*layouts)
+    (a, left), (b, right) = operands
+    swap, views, cut = _views(
+        (left, a.shape, a.strides), (right, b.shape, b.strides), (labels, out.shape, out.strides)
+    )
     if cut is not None:
         return by_halves(contract, operands, out, labels, cut)
-    (a, _), (b, _) = operands[::-1] if swap else operands
-    a, b, out = [x.transpose(v[0]).reshape(v[1]) for x, v in zip((a, b, out), views, strict=True)]
-    product(a, b, out.dtype, out, "auto")
+    a, b = (b, a) if swap else (a, b)
+    product(_stack(a, views[0]), _stack(b, views[1]), out.dtype, _stack(out, views[2]), "auto")
+
+
+def _stack(x: Array, view: View) -> Array:
+    return x if view is None else x.transpose(view[0]).reshape(view[1])
 
 
 def by_halves(
@@ -107,17 +116,19 @@ def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def new_result(operands: Sequence[Operand], dtype: Any, labels: Labels, wish: Labels) -> Array:
     """Allocate a contraction's result, with its axes in the order of `wish` if that suits gemm."""
-    a, b = [Layout(own, x.shape, x.strides) for x, own in operands]
-    shape, axes = _result_in_memory(a, b, labels, wish)
-    return np.empty_like(operands[0][0], dtype, order="C", shape=shape).transpose(axes)
+    (a, left), (b, right) = operands
+    fields = (left, a.shape, a.strides), (right, b.shape, b.strides)
+    shape, axes = _result_in_memory(fields, labels, wish)
+    return np.empty_like(a, dtype, order="C", shape=shape).transpose(axes)
 
 
 @lru_cache(1024)
-def _views(a: Layout, b: Layout, out: Layout) -> tuple[bool, list[tuple[Shape, Shape]], Any]:
-    """Return whether a and b change places, and the transpose and shape that make each a stack.
+def _views(*arrays: Fields) -> tuple[bool, list[View], Any]:
+    """Return whether a and b change places, and the views of them and of out.
 
     The last item is None, or the label to cut in halves because a copy would be too large.
     """
+    a, b, out = map(Layout._make, arrays)
     swap = any(x not in b.labels for x in out.order()[-1:])  # Then out has contiguous rows.
     a, b = (b, a) if swap else (a, b)
     # Of the two operands' orders of k, take the one that copies less.
@@ -128,11 +139,12 @@ def _views(a: Layout, b: Layout, out: Layout) -> tuple[bool, list[tuple[Shape, S
     m, n = _matrix_axis(a, b, out, k), _matrix_axis(b, a, out, k)
     batch = [x for x in out.order() if x not in m + n]
 
-    def view(x: Layout, rows: Labels, cols: Labels) -> tuple[Shape, Shape]:
+    def view(x: Layout, rows: Labels, cols: Labels) -> View:
         order = [label for label in (*batch, *rows, *cols) if label in x.labels]
         order += [label for label in x.labels if label not in order]
         shape = (*(x.size([label]) for label in batch), x.size(rows), x.size(cols))
-        return tuple(map(x.labels.index, order)), shape
+        is_stack = order == list(x.labels) and shape == x.shape
+        return None if is_stack else (tuple(map(x.labels.index, order)), shape)
 
     for x, free in (a, m), (b, n):
         is_copied = len(_runs(k, x)) > 1 or len(_runs(free, x)) > 1
@@ -172,8 +184,9 @@ def _runs(labels: Labels, *arrays: Layout) -> list[list[Any]]:
 
 
 @lru_cache(1024)
-def _result_in_memory(a: Layout, b: Layout, labels: Labels, wish: Labels) -> tuple[Shape, Shape]:
+def _result_in_memory(pair: Iterable[Fields], labels: Labels, wish: Labels) -> tuple[Shape, Shape]:
     """Return the shape of a new result as it lies in memory, and its transpose into `labels`."""
+    a, b = map(Layout._make, pair)
     batch = [x for x in a.order() if x in b.labels and x in labels]
     left, right = ([x for x in p.order() if x not in q.labels] for p, q in ((a, b), (b, a)))
     runs = [run for run in _runs(left, a) + _runs(right, b) if run]

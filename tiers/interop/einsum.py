@@ -15,6 +15,7 @@ import numpy as np
 
 from tiers.core.arrays import is_device_array, is_self_overlapping, to_array, to_out
 from tiers.core.rules import DTYPE_NAMES, as_dtype
+from tiers.gpu.arrays import is_captured, temporaries_beside, to_host
 from tiers.interop import contractions
 from tiers.interop.contractions import PIECE, Array, Labels, Operand, Shape, repeats
 from tiers.interop.tensordot import common_dtype
@@ -24,6 +25,12 @@ from tiers.interop.ufunc_rules import cast_to_fit, order_of_result
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 #: By character code, a dtype with a larger range.
 WIDER = {"f": "d", "d": "g", "F": "D", "D": "G"}
+#: On Windows and on Apple's Arm CPUs, a long double is a double.
+HAS_LONG_DOUBLE = np.finfo(np.longdouble).max > np.finfo(np.double).max
+#: NumPy's plain einsum takes up to a minute for this many terms.
+MOST_TERMS = 1 << 32
+#: No intermediate of this many float16 operands can leave the range of float32.
+SAFE_IN_FLOAT32 = 4
 #: The most operands that NumPy's plain einsum takes.
 NUMPY_OPERANDS = 63
 
@@ -37,6 +44,8 @@ class Step(NamedTuple):
     kept: list[str]
     #: The order in memory that would suit whoever reads the result.
     wish: str
+    #: Whether it sums over a label of both of a pair, which is work for `gemm`.
+    is_product: bool
 
 
 class Recipe(NamedTuple):
@@ -47,6 +56,8 @@ class Recipe(NamedTuple):
     shape: Shape
     #: The sizes, by label, of each intermediate.
     intermediates: list[dict[str, int]]
+    #: Whether NumPy could sum the whole terms instead.
+    suits_numpy: bool
     #: Gives the recipe for other shapes.
     resize: Callable[[tuple[Shape, ...]], "Recipe"]
 
@@ -96,7 +107,8 @@ def einsum(
     target = None if out is None else to_out(out, "out")
     dtype = _result_dtype(arrays, target, dtype, casting)
     path = _read_optimize(optimize)
-    if (len(arrays) < 2 and dtype.kind != "V") or not _is_ours(dtype):
+    on_gpu = bool(arrays) and is_device_array(arrays[0])  # CuPy's einsum lacks NumPy's options.
+    if (len(arrays) < 2 and dtype.kind != "V" and not on_gpu) or not _is_ours(dtype):
         options: Any = {"out": target, "dtype": dtype, "order": order, "casting": casting}
         result = np.einsum(subscripts, *arrays, **options)
         return result if out is None else out
@@ -106,25 +118,15 @@ def einsum(
     recipe = _plan(subscripts, *path, tuple([x.shape for x in arrays]))
     if target is not None and target.shape != recipe.shape:
         raise ValueError(f"out has shape {target.shape}, but the result's is {recipe.shape}.")
-    working = contractions.sum_type(dtype) if recipe.intermediates else dtype
-    direct = (
-        target is not None
-        and target.dtype == dtype == working
-        and not is_self_overlapping(target)
-        and not any(np.may_share_memory(target, x) for x in arrays)
-    )
-    result = _evaluate(recipe, arrays, working, target if direct else None)
-    while recipe.intermediates and _may_have_left_range(result, arrays):
-        result = _evaluate(recipe, arrays, np.dtype(WIDER[result.dtype.char]), None)
-
-    if result.dtype != dtype or order != "K":
-        with np.errstate(all="ignore"):
-            result = result.astype(dtype, order=order, copy=False)
-    if target is None:
-        return result if result.ndim else result[()]
-    if result is not target:
-        target[...] = result
-    return out
+    if not on_gpu:
+        result = _compute(recipe, arrays, dtype, order, target)
+    else:
+        if target is None and is_captured(arrays[0]):  # The result must not be a temporary.
+            layout: Any = "F" if order == "F" else "C"
+            target = np.empty_like(arrays[0], dtype, order=layout, shape=recipe.shape)
+        with temporaries_beside(arrays[0]):
+            result = _compute(recipe, arrays, dtype, order, target)
+    return out if out is not None else result if result.ndim else result[()]
 
 
 # Reading the arguments
@@ -163,6 +165,8 @@ def _result_dtype(
     arrays: list[Array], out: Array | None, named: Any, casting: Any
 ) -> np.dtype[Any]:
     given = [x.dtype for x in arrays]
+    if named is None and out is None and len(set(given)) == 1 and given[0].isnative:
+        return given[0]
     if named is None:
         dtype = common_dtype(*given) if out is None else common_dtype(*given, out.dtype)
     else:
@@ -219,9 +223,11 @@ def _plan(subscripts: str, strategy: Any, limit: int | None, shapes: tuple[Shape
                 steps[maker] = steps[maker]._replace(wish="".join(wish))
         sizes = {x: math.prod({own.get(x, 1) for own in taken}) for x in labels}
         work.append((sizes, len(steps)))
-        steps.append(Step(positions, labels, kept, labels))
+        is_product = bool(kept) and any(x not in labels for x in kept[0])
+        steps.append(Step(positions, labels, kept, labels, is_product))
     resize = partial(_plan, subscripts, strategy, limit)
-    return Recipe(terms, steps, tuple(sizes.values()), intermediates, resize)
+    suits_numpy = len(shapes) <= NUMPY_OPERANDS and math.prod(path.size_dict.values()) <= MOST_TERMS
+    return Recipe(terms, steps, tuple(sizes.values()), intermediates, suits_numpy, resize)
 
 
 def _kept(own: dict[str, int], other: dict[str, int], labels: str) -> str:
@@ -237,11 +243,31 @@ def _kept(own: dict[str, int], other: dict[str, int], labels: str) -> str:
 # Running
 
 
+def _compute(
+    recipe: Recipe, arrays: list[Array], dtype: Any, order: Any, out: Array | None
+) -> Array:
+    """Return the result, in `out` if there is one."""
+    direct = (
+        out is not None
+        and out.dtype == dtype
+        and not is_self_overlapping(out)
+        and not any(np.may_share_memory(out, x) for x in arrays)
+    )
+    evaluate = _evaluate_in_range if recipe.intermediates else _evaluate
+    result = evaluate(recipe, arrays, dtype, out if direct else None)
+    if result.dtype != dtype or order != "K":
+        with np.errstate(all="ignore"):
+            result = result.astype(dtype, order=order, copy=False)
+    if out is not None and result is not out:
+        out[...] = result
+    return result if out is None else out
+
+
 def _evaluate(recipe: Recipe, arrays: list[Array], dtype: Any, out: Array | None) -> Array:
     """Return the result in `dtype`. It is `out` only if it could be written there directly."""
     work: list[Operand] = list(zip(arrays, recipe.terms, strict=True))
     last = recipe.steps[-1]
-    if cut := _label_to_cut(recipe, arrays):
+    if recipe.intermediates and (cut := _label_to_cut(recipe, arrays)):
         out = np.empty_like(arrays[0], dtype, order="C", shape=recipe.shape) if out is None else out
         contractions.by_halves(partial(_evaluate_half, recipe), work, out, last.labels, cut)
         return out
@@ -260,7 +286,8 @@ def _evaluate_half(whole: Recipe, operands: Sequence[Operand], out: Array, _: La
 
 def _label_to_cut(recipe: Recipe, arrays: list[Array]) -> str | None:
     """Return the longest label of an intermediate that would expand a large view, if one would."""
-    large = [x for x in arrays if x.size > PIECE]
+    if not (large := [x for x in arrays if x.size > PIECE]):
+        return None
     stored = [x.size for x in large if not repeats(x.shape, x.strides)]
     if len(stored) < len(large):
         for sizes in recipe.intermediates:
@@ -273,11 +300,8 @@ def _run(operands: list[Operand], step: Step, dtype: np.dtype[Any], out: Array |
     """Do one step."""
     if len(operands) != 2:
         return _by_numpy(operands, step.labels, dtype)
-    pair: list[Operand] = [
-        (x if own == kept else _by_numpy([(x, own)], kept, dtype), kept)
-        for (x, own), kept in zip(operands, step.kept, strict=True)
-    ]
-    if all(x in step.labels for x in step.kept[0]) or not _is_ours(dtype):  # It is no gemm.
+    pair = [_keep(operands[0], step.kept[0], dtype), _keep(operands[1], step.kept[1], dtype)]
+    if not (step.is_product and _is_ours(dtype)):
         return _by_numpy(pair, step.labels, dtype)
     if out is None:
         out = contractions.new_result(pair, dtype, step.labels, step.wish)
@@ -285,27 +309,65 @@ def _run(operands: list[Operand], step: Step, dtype: np.dtype[Any], out: Array |
     return out
 
 
+def _keep(operand: Operand, labels: str, dtype: np.dtype[Any]) -> Operand:
+    return operand if operand[1] == labels else (_by_numpy([operand], labels, dtype), labels)
+
+
 def _by_numpy(operands: list[Operand], labels: str, dtype: np.dtype[Any]) -> Array:
-    # opt_einsum's labels may be any characters, and NumPy takes numbers in their place.
-    number = {x: i for i, x in enumerate(dict.fromkeys(x for _, own in operands for x in own))}
-    arguments: list[Any] = []
-    for x, own in operands:
-        arguments += x, [number[label] for label in own]
+    arrays, terms = zip(*operands, strict=True)
     if dtype.kind == "V":  # NumPy's einsum has no bfloat16.
         dtype = np.dtype(np.float32)
-    result: Array = np.asanyarray(np.einsum(*arguments, [number[x] for x in labels], dtype=dtype))
-    return result
+    result: Array = np.einsum(_in_letters(terms, labels), *arrays, dtype=dtype)
+    return np.asarray(result) if isinstance(result, np.generic) else result
 
 
-def _may_have_left_range(result: Array, arrays: list[Array]) -> bool:
-    """Tell whether an intermediate may have overflowed, or underflowed to nothing."""
-    # Looking at a result on a GPU would make the host wait for it.
-    if result.dtype.char not in WIDER or is_device_array(result) or not result.size:
+@lru_cache(1024)
+def _in_letters(terms: tuple[str, ...], labels: str) -> str:
+    """Return subscripts that NumPy takes. opt_einsum's labels may be any characters."""
+    letters = {ord(x): _letter(i) for i, x in enumerate(dict.fromkeys("".join(terms)))}
+    return f"{','.join(terms)}->{labels}".translate(letters)
+
+
+# Staying in range
+
+
+def _evaluate_in_range(recipe: Recipe, arrays: list[Array], dtype: Any, out: Array | None) -> Array:
+    """Evaluate a sum that has intermediates, in a type that is wide enough for them."""
+    working = contractions.sum_type(dtype)
+    if working != dtype:
+        out = None
+    if working.char not in WIDER or (dtype == np.float16 and len(arrays) <= SAFE_IN_FLOAT32):
+        return _evaluate(recipe, arrays, working, out)
+    if working.char in "fF" and is_captured(arrays[0]):  # There is no result to look at yet.
+        return _evaluate(recipe, arrays, np.dtype(WIDER[working.char]), None)
+
+    first = result = _evaluate(recipe, arrays, working, out)
+    if is_captured(result) or not _is_suspect(result):
+        return result
+    # The rest is done on the host, since a GPU has no type wider than float64.
+    on_host = [to_host(x) for x in arrays]
+    while _is_suspect(result) and _can_leave_range(on_host, result.dtype):
+        if result.dtype.char in "dD" and not HAS_LONG_DOUBLE:
+            if recipe.suits_numpy:
+                operands: list[Operand] = list(zip(on_host, recipe.terms, strict=True))
+                result = _by_numpy(operands, recipe.steps[-1].labels, result.dtype)
+            break
+        result = _evaluate(recipe, on_host, np.dtype(WIDER[result.dtype.char]), None)
+    with np.errstate(all="ignore"):
+        return np.asarray(result.astype(dtype, copy=False), like=first)
+
+
+def _is_suspect(result: Array) -> bool:
+    """Tell whether it looks as if an intermediate had overflowed, or underflowed to nothing."""
+    if result.dtype.char not in WIDER or not result.size:
         return False
-    if np.isfinite(result).all() and (result.item(0) or result.any()):
-        return False
-    # The operands may be the cause. No intermediate exceeds the product of its operands' norms.
-    norms, limits = [_norm(x) for x in arrays], np.finfo(result.dtype)
+    is_finite = np.count_nonzero(np.isfinite(result)) == result.size
+    return not (is_finite and (result[(0,) * result.ndim] or result.any()))
+
+
+def _can_leave_range(arrays: list[Array], dtype: np.dtype[Any]) -> bool:
+    """No intermediate exceeds the product of its operands' norms."""
+    norms, limits = [_norm(x) for x in arrays], np.finfo(dtype)
     most, least = math.prod(x for x in norms if x > 1), math.prod(x for x in norms if 0 < x < 1)
     return most > float(limits.max) or least < float(limits.tiny / limits.eps)
 

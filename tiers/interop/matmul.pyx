@@ -4,6 +4,7 @@ The usual call, on two NumPy arrays, is finished here. `ufunc_rules` takes every
 """
 
 from tiers import dispatch
+from tiers.gpu.arrays import temporaries_beside
 from tiers.interop import ufunc_rules
 
 cimport numpy as cnp
@@ -77,11 +78,11 @@ cpdef product(a, b, cnp.dtype loop, out, tier):
     if type(a) is cnp.ndarray and type(b) is cnp.ndarray and tier == "auto":
         return bool_matmul(a, b, out)
     # The tiers can only count the true pairs. A count in integers could wrap to 0.
-    counts = gemm(a, b, out_dtype="float32", tier=tier)
-    if out is None:
-        return counts.astype(bool)
-    out[...] = counts.astype(bool)
-    return out
+    with temporaries_beside(a):
+        counts = gemm(a, b, out_dtype="float32", tier=tier)
+        if out is not None:
+            out[...] = counts.astype(bool)
+    return counts.astype(bool) if out is None else out
 
 
 cdef cnp.dtype loop_for(cnp.ndarray a, cnp.ndarray b):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import to_array, to_out
 from tiers.core.rules import infer_dtype
+from tiers.gpu.arrays import temporaries_beside
 from tiers.interop.contractions import contract
 from tiers.interop.matmul import matmul
 
@@ -83,11 +84,13 @@ def _tensordot(a: NDArray[Any], b: NDArray[Any], axes: Any, out: Any) -> NDArray
     dtype = common_dtype(a.dtype, b.dtype)
     if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise ValueError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}.")
-    direct = out is not None and not any(np.may_share_memory(out, x) for x in (a, b))
-    result: NDArray[Any] = out if direct else np.empty_like(a, dtype, order="C", shape=shape)
-    contract([(a, a_labels), (b, b_labels)], result, labels)
-    if out is not None and not direct:
-        out[...] = result
+    overlaps = out is not None and any(np.may_share_memory(out, x) for x in (a, b))
+    result: NDArray[Any] = np.empty_like(a, dtype, order="C", shape=shape) if out is None else out
+    with temporaries_beside(a):
+        sums = np.empty_like(result, order="C") if overlaps else result
+        contract([(a, a_labels), (b, b_labels)], sums, labels)
+        if overlaps:
+            result[...] = sums
     return result
 
 

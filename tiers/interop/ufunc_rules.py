@@ -10,6 +10,7 @@ from tiers.core.arrays import is_self_overlapping, to_array, to_out
 from tiers.core.operands.operators import MatmulOperators
 from tiers.core.rules import as_dtype, infer_dtype, infer_shape
 from tiers.dispatch import gemm
+from tiers.gpu.arrays import temporaries_beside
 from tiers.interop.labels import aligned
 
 Array: TypeAlias = NDArray[Any]
@@ -59,14 +60,15 @@ def matmul(
         target = None if target is None else _to_end(target, result_axes)
 
     if target is None:
-        result = product(a, b, loop, None, tier)
+        is_copied = order == "F" or (order == "C" and axes is not None)
+        with temporaries_beside(a if is_copied else None):
+            result = product(a, b, loop, None, tier)
         if result.dtype.type is not loop.type:  # gemm does not tell long long from long.
             result = result.view(loop)
         if axes is not None:
             result = np.moveaxis(result, range(-core, 0), result_axes)
-        if not result.ndim:
-            return result if keep_array else result[()]
-        return result.astype(loop, order=order, copy=False) if order != "K" else result
+        result = result.copy(order) if is_copied else result
+        return result if result.ndim or keep_array else result[()]
 
     if target.ndim < core:
         # NumPy then reads a as a stack of vectors, and b too if that is not enough.
@@ -77,7 +79,8 @@ def matmul(
         product(a, b, loop, target, tier)
     else:
         _check_repeats(target.shape, shape, min(core, target.ndim))
-        target[...] = product(a, b, loop, None, tier)
+        with temporaries_beside(a):
+            target[...] = product(a, b, loop, None, tier)
     return out
 
 
@@ -97,7 +100,8 @@ def cast_to_fit(x: Array, dtype: DType) -> Array:
     if x.dtype == dtype or np.can_cast(x.dtype, dtype):
         return x
     distinct = x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
-    return np.broadcast_to(distinct.astype(dtype), x.shape)
+    with temporaries_beside(x):
+        return np.broadcast_to(distinct.astype(dtype), x.shape)
 
 
 def order_of_result(order: Any, *operands: Array) -> Any:

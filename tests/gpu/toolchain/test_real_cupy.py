@@ -64,7 +64,7 @@ def test_cublas_constants_have_the_same_values(bindings):
         *("ndarray", "empty", "zeros", "array", "asarray", "asnumpy", "broadcast_to"),
         *("RawKernel", "RawKernel.__call__", "ndarray.swapaxes", "ndarray.copy", "ndarray.get"),
         *("cuda.Device", "cuda.Event.record", "cuda.Event.synchronize", "cuda.get_elapsed_time"),
-        "lib.stride_tricks.as_strided",
+        *("lib.stride_tricks.as_strided", "empty_like", "ndarray.astype"),
         *("cuda.malloc_async", "cuda.using_allocator", "cuda.runtime.driverGetVersion"),
         *("cuda.alloc", "cuda.get_current_stream", "cuda.get_device_id", "cuda.Stream"),
         *("cuda.Stream.is_capturing", "cuda.Stream.begin_capture", "cuda.Stream.end_capture"),
@@ -134,6 +134,10 @@ def test_the_real_driver_has_our_constants():
     assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{name}") for name in attributes)
     name = "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"
     assert getattr(cupy.cuda.driver, name) == getattr(double.build().cuda.driver, name)
+
+
+def test_numpy_finds_in_cupy_the_functions_that_it_finds_in_the_double():
+    assert all(hasattr(cupy, function.__name__) for function in double.FUNCTIONS)
 
 
 def test_the_double_has_no_attribute_that_the_real_one_lacks():
