@@ -74,10 +74,11 @@ def run(lesson: Path) -> NotebookNode:
     for number, check in unsolved.items():
         notebook.cells += map(nbformat.v4.new_code_cell, (answers[number], check.source))
 
-    # The folder holds the sockets, so that no port is opened. The lesson runs in it too, so that it
-    # neither shows nor changes a learner's own files.
+    # The folder holds the sockets, so that no port is opened, except on Windows. The lesson runs in
+    # it too, so that it neither shows nor changes a learner's own files.
     with tempfile.TemporaryDirectory() as private:
-        config = Config(KernelManager={"transport": "ipc", "ip": f"{private}/kernel"})
+        sockets = {"transport": "ipc", "ip": f"{private}/kernel"}
+        config = Config(KernelManager={} if sys.platform == "win32" else sockets)
         client = NotebookClient(notebook, config=config, timeout=CELL_SECONDS, record_timing=False)
         client.execute(cwd=private)
 

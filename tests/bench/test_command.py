@@ -18,7 +18,7 @@ FAST = ("--tiers", "blocked,blas", "--threads", "1", "--rounds", "1")
 
 
 def saved(*fields):
-    rows = json.loads(Path("results/ladder.json").read_text())["records"]
+    rows = json.loads(Path("results/ladder.json").read_text("utf-8"))["records"]
     return [tuple(row[field] for field in fields) for row in rows]
 
 
@@ -30,7 +30,7 @@ def test_the_default_ladder_prints_a_table_and_writes_a_plot_and_a_result(comman
     assert "cudasim" not in out
     assert "x over naive" in out
     assert Path("results/ladder.png").read_bytes().startswith(b"\x89PNG")
-    content = json.loads(Path("results/ladder.json").read_text())
+    content = json.loads(Path("results/ladder.json").read_text("utf-8"))
     assert (content["format"], content["version"]) == ("gemm-tiers-bench", 1)
     assert content["machine"]["versions"]["numpy"] == np.__version__
     assert content["machine"]["cpu"] in out
@@ -196,9 +196,9 @@ def test_a_missing_file_is_named(refusal):
 
 def test_a_submission_that_fails_costs_only_its_own_row(command, no_plots):
     Path("Doe, J.py").write_text(
-        "import os\n"
+        "import faulthandler\n"
         "def good(a, b): print('noise'); return a @ b\n"
-        "def crash(a, b): os.kill(os.getpid(), 9)\n"
+        "def crash(a, b): faulthandler._sigsegv()\n"
     )
     names = [f"Doe, J.py:{name}" for name in ("crash", "good")]
     status, out, _ = command("bench", "--sizes", "9", *names)

@@ -37,7 +37,7 @@ def test_the_time_is_that_between_the_events_and_has_no_copy_in_it(cupy, monkeyp
 
 def test_the_command_compares_with_a_bare_call_and_names_the_gpu(cupy, command):
     status, out, _ = command("bench", "--tiers", "cublas", "--sizes", "9", "--dtype", "float16")
-    content = json.loads(Path("results/ladder.json").read_text())
+    content = json.loads(Path("results/ladder.json").read_text("utf-8"))
     assert status == 0
     assert [(row["subject"], row["status"]) for row in content["records"]] == [
         ("cublas", "ok"),

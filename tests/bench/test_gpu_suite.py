@@ -25,7 +25,7 @@ def cupy(monkeypatch):
 def test_it_leaves_a_file_that_plot_draws(cupy, command, tmp_path):
     status, out, _ = command("gpu", "call")
     assert status == 0 and "Test double" in out and "16x16x16" in out
-    saved = json.loads((tmp_path / "results" / "gpu.json").read_text())
+    saved = json.loads((tmp_path / "results" / "gpu.json").read_text("utf-8"))
     assert saved["machine"]["gpu"] == "Test double"
     assert [(x["subject"], x["status"], x["device"]) for x in saved["records"]] == [
         (name, "ok", "gpu") for name in ("auto", "cublas", "cuda", "cupy")

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import subprocess
 import sys
 from itertools import count
 from pathlib import Path
@@ -45,7 +47,7 @@ def test_a_class_is_checked_timed_and_ranked(command):
     status, out, _ = command(
         "grade", "class", "--sizes", "16", "--multiple-of", "2", "--time-limit", 600
     )
-    rows, saved = read_csv(), json.loads(Path("results/grades.json").read_text())
+    rows, saved = read_csv(), json.loads(Path("results/grades.json").read_text("utf-8"))
     assert (status, "2 of 5 passed" in out, "ONLY A LIBRARY: calls @" in out) == (1, True, True)
     assert [(x["rank"], x["name"], x["status"], x["library"], x["timed_on"]) for x in rows] == [
         ("1", "'007", "passed", "", "16x16x16"),
@@ -66,7 +68,7 @@ def test_a_class_is_checked_timed_and_ranked(command):
     assert float(rows[0]["gflops"]) == pytest.approx(own, rel=1e-3)
 
     # The files hold all that those of version 1 did.
-    released = json.loads((RELEASED / "grades-1.json").read_text())
+    released = json.loads((RELEASED / "grades-1.json").read_text("utf-8"))
     passed, failed = released["results"]
     for new, old in [
         (saved, released),
@@ -155,7 +157,9 @@ def test_names_stay_text_in_the_csv():
     assert [(x["name"], x["file"], x["note"]) for x in read_csv("x.csv")] == [
         (x,) * 3 for x in expected
     ]
-    assert [row["name"] for row in json.loads(Path("x.json").read_text())["results"]] == names
+    assert [
+        row["name"] for row in json.loads(Path("x.json").read_text("utf-8"))["results"]
+    ] == names
 
 
 def test_an_interrupted_run_keeps_its_rows_and_the_last_whole_run(command, monkeypatch):
@@ -207,7 +211,7 @@ def test_bench_takes_c_and_a_function_that_writes(command, no_plots):
     write({"A.C": C.replace("] = sum", "] += sum"), "b.py": "def gemm(a, b, c):\n    c += a @ b"})
     words = ["class/A.C", "class/b.py", "--function", "gemm", "--sizes", "8"]
     status, out, _ = command("bench", *words, "--baseline", "class/b.py", "--tiers", "blocked")
-    records = json.loads(Path("results/ladder.json").read_text())["records"]
+    records = json.loads(Path("results/ladder.json").read_text("utf-8"))["records"]
     assert (status, "x over class/b.py:gemm" in out) == (1, True)
     assert [(x["subject"], x["status"]) for x in records] == [
         *(("blocked", "ok"), ("class/A.C:gemm", "wrong"), ("class/b.py:gemm", "ok"))
@@ -246,3 +250,24 @@ def test_a_hand_in_gains_nothing_from_threads_beyond_the_limit(
         Case.of(4, 4, 4), [threads], Effort()
     )
     assert record.seconds == 0.125 * charged
+
+
+def test_grades_that_cannot_be_replaced_are_found_before_the_work(refusal):
+    write({"a.py": "def gemm(a, b):\n    return a @ b\n"})
+    Path("results/grades.csv").mkdir(parents=True)  # Like an open file on Windows, on any system.
+    assert "Is it open?" in refusal("grade", "class")
+
+
+@pytest.mark.slow
+def test_a_console_that_is_not_utf8_and_folders_with_accents(tmp_path):
+    write({"张伟/José's gemm.c": "// é\n" + C, "Zoë.py": "# 张\ndef gemm(a, b): return a @ b.T"})
+    (scratch := tmp_path / "tmp año").mkdir()
+    settings = {"PYTHONIOENCODING": "cp1252", "PYTHONUTF8": "0", "TMPDIR": str(scratch)}
+    settings |= {"PYTHONWARNDEFAULTENCODING": "1", "PYTHONWARNINGS": "error::EncodingWarning"}
+    words = ["grade", "class", "--sizes", "16", "--time-limit", "600", "--out", "notas de año"]
+    done = subprocess.run(
+        [sys.executable, "-m", "tiers", *words], env=os.environ | settings, capture_output=True
+    )
+    assert (done.returncode, "Zoë" in done.stdout.decode("cp1252")) == (1, True), done.stderr
+    rows = read_csv("notas de año/grades.csv")
+    assert [(x["name"], x["status"]) for x in rows] == [("张伟", "passed"), ("Zoë", "failed")]

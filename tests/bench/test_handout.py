@@ -74,7 +74,7 @@ def test_an_instructors_outputs_and_own_files_stay_behind(command):
         "01_a.ipynb",
         "README.md",
     ]
-    prose, code = json.loads(Path("new/copy/notebooks/01_a.ipynb").read_text())["cells"]
+    prose, code = json.loads(Path("new/copy/notebooks/01_a.ipynb").read_text("utf-8"))["cells"]
     assert (prose["source"], code["outputs"]) == (["Try it. Then read on."], [])
 
 

@@ -142,7 +142,7 @@ RELEASED = Path(__file__).parent / "released/ladder-1.json"
 
 
 def test_a_file_of_version_1_opens_whole():
-    content, (records, machine) = json.loads(RELEASED.read_text()), results.load(RELEASED)
+    content, (records, machine) = json.loads(RELEASED.read_text("utf-8")), results.load(RELEASED)
     assert json.loads(json.dumps(list(map(results.to_row, records)))) == content["records"]
     assert json.loads(json.dumps(machine._asdict())) == content["machine"]
 
@@ -184,7 +184,7 @@ def test_the_command_redraws_every_plot_for_the_machine_in_the_file(command, sav
 def test_the_command_takes_a_baseline(command, refusal, saved, monkeypatch):
     monkeypatch.setattr("tiers.bench.style.Picture.png", lambda x: " ".join(texts(x)).encode())
     assert command("plot", saved, "--baseline", "naive") == (0, "wrote run-ratios.png\n", "")
-    assert "5000x naive" in Path("run-ratios.png").read_text()
+    assert "5000x naive" in Path("run-ratios.png").read_text("utf-8")
     assert "unknown baseline 'blas'" in refusal("plot", saved, "--baseline", "blas")
 
 
@@ -203,7 +203,7 @@ def test_the_command_takes_a_baseline(command, refusal, saved, monkeypatch):
     ],
 )
 def test_a_bad_result_file_is_refused(refusal, saved, change, message):
-    change(content := json.loads(saved.read_text()))
+    change(content := json.loads(saved.read_text("utf-8")))
     saved.write_text(json.dumps(content))
     assert message in refusal("plot", saved)
 

@@ -18,7 +18,7 @@ def test_every_group_runs_and_is_right(command, no_plots):
     options = "--sizes 9x10x11 --threads 1 --rounds 1 --peers numpy"
     groups = [name for name in suite.GROUPS if name != "batches"]
     status, out, _ = command("bench", "--suite", *groups, *options.split())
-    rows = json.loads(Path("results/suite.json").read_text())["records"]
+    rows = json.loads(Path("results/suite.json").read_text("utf-8"))["records"]
     assert status == 0
     assert {row["status"] for row in rows} == {"ok"}
     assert list(dict.fromkeys(row["group"] for row in rows)) == groups
@@ -29,7 +29,7 @@ def test_every_group_runs_and_is_right(command, no_plots):
 def test_groups_threads_and_dtypes_can_be_selected(command, no_plots):
     options = "--suite Squares --sizes 16 --dtype float64 --threads 1,2 --tiers blas"
     command("bench", *options.split())
-    rows = json.loads(Path("results/suite.json").read_text())["records"]
+    rows = json.loads(Path("results/suite.json").read_text("utf-8"))["records"]
     assert [(row["subject"], row["threads"], row["dtype"]) for row in rows] == [
         (name, threads, "float64") for threads in (1, 2) for name in ("packed", "numpy", "blas")
     ]

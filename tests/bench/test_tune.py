@@ -103,7 +103,7 @@ def test_a_profile_loads_as_it_was_saved():
 )
 def test_a_profile_that_cannot_be_used_gives_one_warning(change, message):
     profile.save(profile.Profile(cpu_name(), CROSSOVERS))
-    profile.path().write_text(change(json.loads(profile.path().read_text())))
+    profile.path().write_text(change(json.loads(profile.path().read_text("utf-8"))))
     with pytest.warns(RuntimeWarning, match=message) as warnings:
         assert profile.load() is None
     assert len(warnings) == 1

@@ -1,8 +1,11 @@
 """Hand-ins in each language, as students write them."""
 
 import json
-import os
 import shlex
+import sys
+from pathlib import Path
+
+from tiers import toolchain
 
 C = """\
 #include <stdlib.h>
@@ -47,13 +50,16 @@ def gemm(a, b):
 
 
 def compiler_without_openmp(folder):
-    """Return a value for $CC that refuses -fopenmp and has no omp.h, as Apple's clang does."""
+    """Return a value for $CC that knows nothing of OpenMP, so that no stand-in can help."""
     (folder / "omp.h").write_text('#error "omp.h" file not found')
-    (script := folder / "cc.sh").write_text(
-        'case " $* " in *" -fopenmp "*) echo "error: unsupported option" >&2; exit 1;; esac\n'
-        f'exec {os.environ.get("CC") or "cc"} -isystem {shlex.quote(str(folder))} "$@"\n'
+    (script := folder / "cc.py").write_text(
+        "import subprocess, sys\n"
+        "if '-fopenmp' in sys.argv: sys.exit('error: unsupported option')\n"
+        f"words = {[*toolchain.command('C'), '-isystem', str(folder)]!r}\n"
+        "sys.exit(subprocess.call(words + sys.argv[1:]))\n",
+        "utf-8",
     )
-    return shlex.join(["sh", str(script)])
+    return shlex.join([Path(sys.executable).as_posix(), "-IS", script.as_posix()])
 
 
 def notebook(*cells):

@@ -12,7 +12,9 @@ import pytest
 from tiers.cli import arguments, main
 
 HONEST = "def gemm(a, b):\n    return a @ b\n"
-ODD_NAME = "week 2/Zoë: $x^2$, \x1b[2J.py"
+# Windows allows neither a colon nor a control character in a name.
+SHOWN, HIDDEN = ("Zoë $x^2$", "") if os.name == "nt" else ("Zoë: $x^2$", "\x1b[2J")
+ODD_NAME = f"week 2/{SHOWN}, {HIDDEN}.py"
 # As a Windows editor saves it. It has a neighbour, a dataclass, noise, and a thread that lingers.
 ODD_FILE = """\ufeff\
 from __future__ import annotations
@@ -85,13 +87,13 @@ def test_files_as_people_save_them_and_every_option(check, tmp_path):
     assert status == 0, text
     assert [row["subject"] for row in saved["results"]] == [f"{ODD_NAME}:gemm", "blocked"]
     assert saved["options"]["dtypes"] == ["float64", "int8"]
-    assert "Zoë: $x^2$" in text
+    assert SHOWN in text
     assert "\x1b" not in text
     assert not list(tmp_path.rglob("__pycache__"))
 
 
 def test_a_file_is_written_as_version_1_was(check):
-    released = json.loads((Path(__file__).parent / "released/check-1.json").read_text())
+    released = json.loads((Path(__file__).parent / "released/check-1.json").read_text("utf-8"))
     saved = check({"tail.py": BROKEN["tail.py"]}, "tail.py:gemm")[2]
     assert saved.keys() == released.keys()
     assert saved["version"] == released["version"]
@@ -114,6 +116,7 @@ def test_dtypes_as_people_type_them(typed, names):
     assert arguments.dtypes([typed]) == names
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
 def test_a_hang_ends_at_the_limit_and_takes_its_children_along(check, tmp_path, monkeypatch):
     # The pipe reaches its end only when the hand-in and its child are both gone.
     os.mkfifo(tmp_path / "pipe")

@@ -1,5 +1,6 @@
 """Finding each student's file, and telling whether it calls a library."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -42,9 +43,10 @@ def test_each_student_has_a_file_or_a_subfolder(write):
             "results/grades.csv": "",
         }
     )
-    Path("hal.c").symlink_to("nowhere")
+    if can_link := os.name != "nt":
+        Path("hal.c").symlink_to("nowhere")
     entries, others = folders.find(Path(), "gemm", skip=Path("results"))
-    assert [(name, str(path), problem[:24]) for name, path, problem in entries] == [
+    assert [(name, path.as_posix(), problem[:24]) for name, path, problem in entries] == [
         ("ada.v2", "ada.v2.PY", ""),
         ("Bo, Li", "Bo, Li/src/GEMM.C", ""),
         ("cy", "cy/both.ipynb", ""),
@@ -52,7 +54,7 @@ def test_each_student_has_a_file_or_a_subfolder(write):
         ("dan", "dan/only.py", ""),
         ("eve", "eve", "none of its files define"),
         ("fay", "fay", "it has no file to grade "),
-        ("hal", "hal.c", "the file cannot be read"),
+        *[("hal", "hal.c", "the file cannot be read")] * can_link,
     ]
     assert others == [Path("gus.cpp")]
     chosen = folders.find(Path(), "gemm", "gemm.c")[0]

@@ -2,8 +2,11 @@
 
 import os
 import sys
+import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 from tiers.grading.hand_in import HandIn, is_hand_in
@@ -42,3 +45,15 @@ def test_a_subject_that_cannot_be_loaded_says_why(subject, cause, tmp_path, monk
 def test_a_job_takes_arrays_and_runs_elsewhere():
     assert run_isolated(np.ndarray.tolist, np.eye(2), time_limit=600) == [[1, 0], [0, 1]]
     assert run_isolated(os.getpid, time_limit=600) != os.getpid()
+
+
+def test_what_a_job_starts_ends_with_it():
+    sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
+    start = f"__import__('subprocess').Popen({sleeper!r}, start_new_session=True).pid"
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(run_isolated(eval, start, time_limit=600))
+        for _ in range(3000):
+            if child.status() == psutil.STATUS_ZOMBIE or not child.is_running():
+                return
+            time.sleep(0.1)
+        pytest.fail("it still runs")

@@ -13,6 +13,10 @@ from tiers.grading.isolation import HandInError
 from tiers.testing import HandIn, check_gemm, compiler
 from tiers.testing.compiler import FILL_LOCALS
 
+# Windows allows no " in a name, and only Linux links a library that lacks a function.
+QUOTE = "'" if sys.platform == "win32" else '"'
+UNDEFINED = "does not load" if sys.platform == "linux" else "does not compile"
+
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
@@ -32,7 +36,7 @@ def test_c_as_people_write_it(load):
     text = '#include "sizes.h"\nstatic ' + C.partition("\n")[2] + "int main(void) { return 0; }"
     text = text.replace("long", "size").replace("const ", "").replace("= 0;", "= ZERO;")
     saved = b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() + b" // caf\xe9"
-    assert check_gemm(load('-张伟 "final" (2).C', saved, flags=["-DZERO=0"])).ok
+    assert check_gemm(load(f"-张伟 {QUOTE}final{QUOTE} (2).C", saved, flags=["-DZERO=0"])).ok
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,7 @@ def test_sums_from_malloc_are_uninitialised_too(tmp_path):
         ("a.c", C.replace("float sum", "flaot sum"), "does not compile: a.c:5:"),
         ("a.c", C.replace("float", "double"), "wrong arguments: it must define void gemm(long m"),
         ("a.c", C.replace("gemm", "matmul") + "// gemm(", "no function 'gemm'"),
-        ("a.c", "float f(void);\n" + C.replace("sum = 0", "sum = f()"), "does not load"),
+        ("a.c", "float f(void);\n" + C.replace("sum = 0", "sum = f()"), UNDEFINED),
         ("a.cu", C, "no kernel 'gemm'"),
         ("a.cu", CUDA.replace("float sum", "flaot sum"), "does not compile: kernel.cu:8:"),
         pytest.param(
@@ -217,3 +221,9 @@ def test_a_header_gets_openmp_wherever_the_compiler_has_it(load):
     function = load("a.c", '#include "threads.h"\n' + C.replace("sum = 0", "sum = START"))
     zero = np.zeros((1, 1), np.float32)
     assert function(zero, zero) == (compiler.refusal(["-fopenmp"]) is None)
+
+
+def test_a_wild_pointer_is_a_crash_on_every_system(tmp_path):
+    (tmp_path / "a.c").write_text(C.replace("c[i * n + j] =", "*(volatile float *)8 ="))
+    verdict = HandIn(tmp_path / "a.c").check()
+    assert (verdict.status, "Segmentation fault" in verdict.message) == ("crash", True)

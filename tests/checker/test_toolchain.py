@@ -154,7 +154,9 @@ def test_arms_assembly_is_read_too(no_compiler, monkeypatch):
     monkeypatch.setattr(compiler, "X86", False)
     monkeypatch.setattr(compiler, "FLAGS", ("-O3", "-ffp-contract=fast"))
     for target in ("aarch64-macos", "aarch64-linux"):
-        loop = assembly.inner_loop_of_source(SOLUTION.read_text(), ["-fopenmp", "-target", target])
+        loop = assembly.inner_loop_of_source(
+            SOLUTION.read_text("utf-8"), ["-fopenmp", "-target", target]
+        )
         assert (assembly.multiplies(loop) % 24, assembly.lanes(loop)) == (0, 4)
         assert assembly.stores(loop) == 0
 

@@ -1,10 +1,12 @@
 """A learner's own kernel on cudasim: what runs, what is reported, and what is counted."""
 
+import _thread
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -175,14 +177,14 @@ def test_the_trace_has_each_warps_requests_even_after_a_fault():
 
 
 def test_ctrl_c_stops_an_endless_kernel():
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     run("reverse")
     try:
         with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            threading.Timer(0.2, _thread.interrupt_main).start()
             run("endless")
     finally:
-        signal.signal(signal.SIGVTALRM, previous)
+        signal.signal(signal.SIGINT, previous)
     assert_array_equal(run("reverse"), np.arange(64)[::-1])
 
 
@@ -232,6 +234,7 @@ def test_a_compile_error_has_the_learners_line_numbers():
         RawKernel("__shared__ int s; __global__ void f() {}", "f")((1,), (4,), ())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it is the rule on Linux")
 @pytest.mark.parametrize("relative", [False, True])
 def test_the_cache_follows_xdg_cache_home_unless_it_is_relative(relative, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -251,6 +254,7 @@ def test_it_says_where_it_cannot_run(machine, why, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it moves the cache as Linux does")
 @pytest.mark.parametrize("cxx", [name for name in ("g++", "clang++") if shutil.which(name)])
 def test_processes_that_race_to_fill_the_cache_agree(cxx, tmp_path):
     script = "import numpy as np, tiers; a = np.ones((9, 9), 'f'); "

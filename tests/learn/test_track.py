@@ -30,18 +30,18 @@ def test_a_stage_has_three_hints_and_defines_what_it_says(stage):
 
 def test_the_starting_code_of_all_stages_compiles_in_one_file(track):
     track.begin(7)
-    assert all(mentions(track.path.read_text(), stage.adds[0]) for stage in STAGES[:7])
-    text = track.path.read_text()
+    assert all(mentions(track.path.read_text("utf-8"), stage.adds[0]) for stage in STAGES[:7])
+    text = track.path.read_text("utf-8")
     assert text.index("typedef float vec") < text.index("void kernel") < text.index("/* c = a b")
     compiler.link(track.path.resolve(), ["-Werror=implicit-function-declaration"])
 
 
 def test_beginning_a_stage_again_changes_nothing(track):
     track.begin(3)
-    track.path.write_text(edited := track.path.read_text().replace("NR 32", "NR 16"))
+    track.path.write_text(edited := track.path.read_text("utf-8").replace("NR 32", "NR 16"))
     for stage in (None, 3, 1, 3):
         assert "Your code is in" in track.begin(stage)
-    assert track.path.read_text() == edited
+    assert track.path.read_text("utf-8") == edited
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_file_with_no_gemm_is_left_alone(track):
     track.path.write_text("int main(void) { return 0; }\n")
     with pytest.raises(ValueError, match="no function gemm"):
         track.begin(2)
-    assert track.path.read_text() == "int main(void) { return 0; }\n"
+    assert track.path.read_text("utf-8") == "int main(void) { return 0; }\n"
     assert track.progress.stage == 1
 
 
@@ -90,10 +90,12 @@ def test_progress_of_version_1_opens(track):
     ("old", "new"), [('"version": 1', '"version": 2'), ("3,", "9,"), ("{", "")]
 )
 def test_progress_that_cannot_be_read_is_kept(track, old, new):
-    (path := Path("my_gemm.track.json")).write_text(damaged := STORED.read_text().replace(old, new))
+    (path := Path("my_gemm.track.json")).write_text(
+        damaged := STORED.read_text("utf-8").replace(old, new)
+    )
     with pytest.raises(ValueError, match="cannot read your progress"):
         track.begin(2)
-    assert path.read_text() == damaged
+    assert path.read_text("utf-8") == damaged
 
 
 def test_the_plot_has_a_bar_for_each_recorded_stage_and_each_tier(track, monkeypatch, capsys):

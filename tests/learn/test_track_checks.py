@@ -33,7 +33,7 @@ def planted(tmp_path):
     """Return an attempt on a stage's solution, with each (old, new) replaced."""
 
     def plant(stage, *edits, solution=None, time_limit=120):
-        text = SOLUTIONS[(solution or stage) - 1].read_text()
+        text = SOLUTIONS[(solution or stage) - 1].read_text("utf-8")
         for old, new in edits:
             assert old in text
             text = text.replace(old, new)
@@ -55,7 +55,7 @@ def graded(gflops, blas_rounds=(0.02, 0.02, 0.02)):
 
 def test_there_is_a_solution_to_each_stage_and_the_last_is_short():
     assert len(SOLUTIONS) == len(STAGES)
-    assert len(SOLUTIONS[-1].read_text().splitlines()) < 200
+    assert len(SOLUTIONS[-1].read_text("utf-8").splitlines()) < 200
 
 
 @pytest.mark.slow
@@ -135,7 +135,7 @@ def test_right_code_has_no_wrong_address(planted):
 
 @pytest.mark.slow
 def test_a_function_that_is_still_empty_is_named(planted):
-    text = SOLUTIONS[4].read_text()
+    text = SOLUTIONS[4].read_text("utf-8")
     body = text.partition("float *packed) {")[2].partition("\n}")[0]
     assert "pack_b is called, but" in judge(planted(5, (body, " /* Later. */")), False).text
 
@@ -151,7 +151,7 @@ def test_a_buffer_that_threads_share_is_named_as_a_race(planted):
 @pytest.mark.slow
 @needs_openmp
 def test_rows_that_no_share_holds_are_named(planted):
-    text = SOLUTIONS[7].read_text()
+    text = SOLUTIONS[7].read_text("utf-8")
     call = text[text.rindex("five_loops(") :].partition(",")[0]
     attempt = planted(8, (call, "five_loops(m / omp_get_max_threads()"))
     assert "Likely cause: the shares" in judge(attempt, timed=False).text

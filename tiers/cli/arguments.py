@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 import tempfile
 import unicodedata
@@ -120,14 +121,23 @@ def _whole_number(text: str) -> int:
     return int(text) if re.fullmatch(r"[1-9][0-9]{0,29}", text) else 0
 
 
-def output_folder(name: str | Path) -> Path:
-    """Make the folder and try it now, before minutes of measuring depend on it."""
+def output_folder(name: str | Path, *files: str) -> Path:
+    """Make the folder and try it now, before minutes of measuring depend on it.
+
+    Try the `files` in it too, since Windows cannot replace one that a spreadsheet has open.
+    """
     folder = Path(name).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"cannot write into the folder {folder}: {error.strerror}.") from None
+    for path in filter(Path.exists, (folder / file for file in files)):
+        try:
+            path.open("r+b").close()
+        except OSError as error:
+            if os.access(path, os.W_OK):  # One that is merely read-only is replaced as usual.
+                raise UsageError(f"cannot write {path}: {error.strerror}. Is it open?") from None
     return folder
 
 

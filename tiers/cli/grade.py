@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     threads = _one(arguments.thread_counts([args.threads]), "--threads")
     entries, others = _find(folder := Path(args.folder).expanduser(), args)
     loaded = {x.path: hand_ins.read(str(x.path), args, [dtype]) for x in entries if not x.problem}
-    out = arguments.output_folder(args.out)
+    out = arguments.output_folder(args.out, "grades.csv")
 
     print(tables.header(hardware.describe()))
     print(tables.fields(["ignored", path.name] for path in others), end="\n\n" if others else "\n")
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     rows: list[Row] = []
     try:
         for name, path, problem in entries:
-            file = str(path.relative_to(folder))
+            file = path.relative_to(folder).as_posix()
             if problem:
                 rows.append(Row(name=name, file=file, status="error", diagnosis=problem))
             else:

@@ -74,7 +74,9 @@ def run(args: argparse.Namespace) -> int:
             page.write_text(_for_students(text, page), encoding="utf-8")
         for lesson in (lessons := list(copy.glob("notebooks/*.ipynb"))):
             _clean_lesson(lesson)
-        copy.replace(out)
+        if out.exists():  # Windows will not replace even an empty folder.
+            out.rmdir()
+        copy.rename(out)
     print(f"wrote {len(lessons)} lessons, the library and its manual to {plain(args.out)}")
     return 0
 

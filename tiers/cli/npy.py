@@ -30,10 +30,12 @@ def file_case(a_name: str, b_name: str, dtype: str | None = None) -> Case:
 def _open(name: str) -> Array:
     """Map the file: that reads only its header, and never unpickles anything."""
     try:
-        x: Array = np.lib.format.open_memmap(Path(name).expanduser(), mode="r")
+        (path := Path(name).expanduser()).open("rb").close()
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}.") from None
-    except Exception as error:  # A damaged header raises errors of many types.
+    try:
+        x: Array = np.lib.format.open_memmap(path, mode="r")
+    except Exception as error:  # A damaged file raises errors of many types.
         raise UsageError(
             f"cannot read {name} ({error}). It must be one whole array of numbers, saved by "
             "numpy.save: no .npz archive, text or pickle."

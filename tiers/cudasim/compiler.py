@@ -156,6 +156,6 @@ def _cache_folder() -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        error.add_note("cudasim keeps compiled kernels there. Set XDG_CACHE_HOME to move them.")
+        error.add_note("cudasim keeps compiled kernels there. On Linux, see XDG_CACHE_HOME.")
         raise
     return folder

@@ -1,10 +1,12 @@
 """What differs between Windows and the other systems in guarding and ending a process."""
 
+import ctypes
 import os
 import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NoReturn
 
 import psutil
 
@@ -64,3 +66,10 @@ def kill_session(leader: int) -> None:
 def cause_of_death(status: int) -> str | None:
     """Name the crash behind an exit status, if there was one."""
     return signal.strsignal(-status) if status < 0 else WINDOWS_CRASHES.get(status)
+
+
+def die_of(fault: OSError) -> NoReturn:
+    """End this process as a crash does. On Windows, ctypes raises a crash in C as an OSError."""
+    codes = {"access violation": 0xC0000005, "by zero": 0xC0000094, "stack overflow": 0xC00000FD}
+    named = (code for words, code in codes.items() if words in str(fault))
+    os._exit(ctypes.c_int32(next(named, getattr(fault, "winerror", None) or 1)).value)

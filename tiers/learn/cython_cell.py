@@ -31,6 +31,6 @@ def load_ipython_extension(shell: Any) -> None:
         if not options.annotate:
             return None
         page = source.with_suffix(".html").read_text("utf-8")
-        return HTML(CythonMagics.clean_annotated_html(page))
+        return HTML(CythonMagics.clean_annotated_html(page))  # type: ignore[no-untyped-call]
 
     shell.register_magic_function(cython, "cell")

@@ -21,7 +21,9 @@ from tiers.toolchain import CompileError as CompileError
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 # This code runs only where it was compiled, so unlike the package it may use all that the CPU has.
-FLAGS = ("-O3", "-march=native" if X86 else "-mcpu=native", "-ffp-contract=fast")
+# On Apple's own CPUs the default has that already, and some of its compilers refuse the flag.
+NATIVE = ("-march=native",) if X86 else ("-mcpu=native",) * (sys.platform != "darwin")
+FLAGS = ("-O3", *NATIVE, "-ffp-contract=fast")
 #: Fills each local variable with a byte pattern, so that reading one that was never set is a sure
 #: failure. GCC has it from version 12, and clang from 8.
 FILL_LOCALS = "-ftrivial-auto-var-init=pattern"

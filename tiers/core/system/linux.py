@@ -60,6 +60,6 @@ def is_a_fork() -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text("utf-8", errors="replace")
     except OSError:
         return ""

@@ -6,6 +6,7 @@ from typing import Any
 
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages.source import Source, openmp_note
+from tiers.grading.processes import die_of
 from tiers.testing import compiler
 from tiers.testing.functions import Function
 
@@ -46,6 +47,9 @@ def load(source: Source) -> Function:
     entry.argtypes, entry.restype = [ctypes.c_long] * 3 + [ctypes.c_void_p] * 3, None
 
     def call(a: Any, b: Any, c: Any) -> None:
-        entry(*c.shape, len(b), a.ctypes.data, b.ctypes.data, c.ctypes.data)
+        try:
+            entry(*c.shape, len(b), a.ctypes.data, b.ctypes.data, c.ctypes.data)
+        except OSError as fault:
+            die_of(fault)
 
     return Function(call, source.function, writes=True, raw=True)

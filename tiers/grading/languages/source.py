@@ -32,6 +32,7 @@ class Source(NamedTuple):
         # Code that uses no OpenMP loses nothing by the flag, and a header may hide such a use.
         wanted = [compiler.OPENMP, *[compiler.FILL_LOCALS] * self.checking]
         taken = [flag for flag in wanted if not compiler.refusal([flag])]
+        taken += ["-DGEMM_TIERS_CHECKING"] * self.checking  # See toolchain/libc/stdlib.h.
         return ["-pthread", "-lm", f"-I{self.path.resolve().parent}", *taken, *self.flags]
 
     def built(self, name: str, text: str, link: Callable[..., Path], flags: Sequence[str]) -> Path:

@@ -1,8 +1,20 @@
-/* The system's stdlib.h, with an aligned_alloc that works as it does on Linux. */
+/* The system's stdlib.h, with an aligned_alloc and a malloc that work as they do on Linux. */
 #include_next <stdlib.h>
 
 #if !defined(GEMM_TIERS_STDLIB) && !defined(__cplusplus)
 #define GEMM_TIERS_STDLIB
+
+/* In a check, new memory holds huge floats, so that a sum which starts from it fails every time. */
+static inline void *gemm_tiers_littered(void *address, size_t size) {
+#ifdef GEMM_TIERS_CHECKING
+    if (address) __builtin_memset(address, 0xfe, size);
+#endif
+    return address;
+}
+
+static inline void *gemm_tiers_malloc(size_t size) {
+    return gemm_tiers_littered(malloc(size), size);
+}
 
 #ifdef _WIN32
 #include <malloc.h>
@@ -19,7 +31,7 @@ static inline void *gemm_tiers_aligned_alloc(size_t alignment, size_t size) {
     if (!block) return NULL;
     size_t *aligned = (size_t *)((block + 16 + alignment - 1) & -alignment);
     aligned[-2] = block, aligned[-1] = GEMM_TIERS_MARK(aligned);
-    return aligned;
+    return gemm_tiers_littered(aligned, size);
 }
 
 static inline void gemm_tiers_free(void *address) {
@@ -39,9 +51,13 @@ static inline int gemm_tiers_posix_memalign(void **address, size_t alignment, si
 /* macOS refuses a size that is no multiple of the alignment. */
 static inline void *gemm_tiers_aligned_alloc(size_t alignment, size_t size) {
     void *address;
-    return posix_memalign(&address, alignment < 16 ? 16 : alignment, size) ? NULL : address;
+    if (posix_memalign(&address, alignment < 16 ? 16 : alignment, size)) return NULL;
+    return gemm_tiers_littered(address, size);
 }
 #endif
 
 #define aligned_alloc gemm_tiers_aligned_alloc
+#ifdef GEMM_TIERS_CHECKING
+#define malloc gemm_tiers_malloc
+#endif
 #endif
