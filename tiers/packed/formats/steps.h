@@ -80,7 +80,7 @@ struct Steps {
                 place_rows(address(&a->matrix, i + top, p), a->matrix.row_stride, done, to);
             }
             for (ptrdiff_t count; done < depth; done += count) {
-                count = min(PIECE / U::ROWS, depth - done);
+                count = min(round_down(PIECE / U::ROWS, DEPTH), depth - done);
                 const ptrdiff_t width = round_up(count, DEPTH);
                 read_piece(*a, i + top, p + done, min(U::ROWS, rows - top), count, piece, U::ROWS,
                            width);
