@@ -218,11 +218,12 @@ def test_an_endless_loop_is_found_before_the_time_limit(planted, monkeypatch):
 
 @pytest.mark.slow
 def test_an_endless_loop_is_stopped_with_no_sanitizer_too(planted, monkeypatch):
-    monkeypatch.setattr(sanitizer, "FLAGS", ("-fsanitize=none-such",))
+    monkeypatch.setattr(sanitizer, "SANITIZER", ("-fsanitize=none-such",))
     attempt = planted(1, ("for (long p = 0; p < k; p++)", "for (long p = 0;;)"), time_limit=3)
     outcome = judge(attempt, timed=False)
     assert not outcome.ok
     assert "A loop never ends" in outcome.text
+    assert "has no AddressSanitizer" in outcome.text
 
 
 @pytest.mark.parametrize(("gflops", "reached"), [(79.99, False), (80.01, True)])
