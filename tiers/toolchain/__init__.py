@@ -27,7 +27,7 @@ COMPILERS = {
 }
 # zig's defaults are not Clang's. It would drop each assert, or else trap undefined behaviour.
 ZIG_FLAGS = ("-UNDEBUG", "-fno-sanitize=undefined", "-fomit-frame-pointer", "-g0")
-ZIG_IS_SLOW = "gemm-tiers: zig is building its own libraries. That takes a few minutes, once."
+ZIG_IS_SLOW = "gemm-tiers: on first use, zig builds its own libraries. That takes a few minutes."
 
 
 class System(NamedTuple):
