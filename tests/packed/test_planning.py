@@ -96,5 +96,5 @@ def test_a_wrong_setting_is_named(settings, message):
     ],
 )
 def test_a_record_is_chosen_by_vendor_and_model(vendor, family, model, name):
-    record = record_for(vendor, family, model, (0, 3 << 20, 0))
-    assert record == RECORDS[name]._replace(l2=3 << 20)
+    record = record_for(vendor, family, model, True, (0, 3 << 20, 0))
+    assert record == RECORDS[name]._replace(uneven=True, l2=3 << 20)

@@ -1,14 +1,18 @@
 """Threads share the result without gaps or overlaps, and never change its bits."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from packed.kernels import whole_numbers
+from packed.kernels import explain_on, whole_numbers
+from tiers.packed import planning
+from tiers.packed.cpus import RECORDS
 
+UNEVEN = RECORDS["default"]._replace(uneven=True)
 SPLITS = {
     "batch": ((64, 40, 40), (64, 40, 40)),
     "rows": ((3000, 100), (100, 16)),
@@ -59,8 +63,9 @@ def test_each_output_belongs_to_exactly_one_task_for_each_part_of_k(count, m, n,
             np.ones(count + cols, np.float32), (count, rows, cols), (4, 0, 4)
         )
 
-    for threads in range(1, 65):
-        plan = tiers.explain(stack(m, k), stack(k, n), threads=threads, tier="packed")
+    for cpu, threads in [*product(["default"], range(1, 65)), *product([UNEVEN], (2, 3, 12, 20))]:
+        with planning(cpu=cpu):
+            plan = tiers.explain(stack(m, k), stack(k, n), threads=threads, tier="packed")
         assert min(threads, 2) <= plan.threads <= threads
         owners = np.zeros((count, m, n), np.uint8)
         for task in plan._tasks():
@@ -100,3 +105,42 @@ def test_bits_do_not_depend_on_the_thread_count(dtype, a_shape, b_shape, trans_b
     for threads in (2, 3, 7, 64):
         assert tiers.explain(a, b, threads=threads, **options).threads > 1
         assert tiers.gemm(a, b, threads=threads, **options).tobytes() == alone.tobytes()
+    with planning(cpu=UNEVEN):
+        assert tiers.gemm(a, b, threads=3, **options).tobytes() == alone.tobytes()
+
+
+def speed_of_team(plan, speeds):
+    """Hand out the tasks as the pool does, to threads of these speeds. A speed is work a second."""
+    sizes = []
+    for task in plan._tasks():
+        first, stop, region = task.values()
+        top, bottom, left, right, front, back = region.values()
+        sizes.append((stop - first) * (bottom - top) * (right - left) * (back - front))
+    free_at = [0.0] * len(speeds)
+    for size in sizes:
+        thread = np.argmin(free_at)
+        free_at[thread] += size / speeds[thread]
+    return sum(sizes) / max(free_at)
+
+
+@pytest.mark.parametrize(("fast", "slow"), [(1, 1), (2, 2), (4, 4), (4, 8), (12, 8)])
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((512, 512), (512, 512)),
+        ((1000, 1000), (1000, 1000)),
+        ((64, 4096), (4096, 4096)),
+        ((1, 4096), (4096, 4096)),
+        ((4096, 4096), (4096,)),
+        ((20_000, 512), (512, 64)),
+        ((500, 20_000), (20_000, 500)),
+        ((3, 700, 700), (3, 700, 700)),
+        ((20_000, 16, 16), (20_000, 16, 16)),
+    ],
+)
+def test_cores_of_half_the_speed_help_the_fast_ones(a_shape, b_shape, fast, slow):
+    a, b = np.empty(a_shape, np.float32), np.empty(b_shape, np.float32)
+    with planning(cpu=UNEVEN):
+        plan = explain_on("portable", a, b, threads=fast + slow)
+    speed = speed_of_team(plan, [1] * fast + [0.5] * slow)
+    assert speed > fast and speed >= 0.8 * (fast + 0.5 * slow)

@@ -9,11 +9,14 @@ RECORDS = {
 }
 
 
-def record_for(vendor: str, family: int, model: int, caches: tuple[int, int, int]) -> Cpu:
+def record_for(
+    vendor: str, family: int, model: int, uneven: bool, caches: tuple[int, int, int]
+) -> Cpu:
     """Return a CPU's record, with the sizes of those of its caches that are known."""
     cpu = next(
         x
         for x in RECORDS.values()
         if x.vendor in (vendor, "") and x.family in (family, 0) and model in (x.models or [model])
     )
-    return cpu._replace(l1=caches[0] or cpu.l1, l2=caches[1] or cpu.l2, l3=caches[2] or cpu.l3)
+    l1, l2, l3 = caches
+    return cpu._replace(uneven=uneven, l1=l1 or cpu.l1, l2=l2 or cpu.l2, l3=l3 or cpu.l3)

@@ -21,6 +21,8 @@ class Cpu(NamedTuple):
     l1: int = 32 << 10
     l2: int = 512 << 10
     l3: int = 8 << 20
+    #: Whether it has fast and slow cores. On the CPU itself, this too is replaced.
+    uneven: bool = False
     #: The least work for a thread, in float32 multiply-adds. Waking one takes a few microseconds,
     #: so each must be given about ten.
     work_per_thread: int = 1 << 19

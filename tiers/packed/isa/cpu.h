@@ -70,6 +70,11 @@ static const char *cpu_model(int *family, int *model) {
     __cpuid(0, other, vendor, other, other);
     return vendor == signature_INTEL_ebx ? "intel" : vendor == signature_AMD_ebx ? "amd" : "";
 }
+
+/* Intel and AMD each have a bit for it. */
+static int has_slow_cores(void) {
+    return cpuid_bit(7, 0, 3, 15) || cpuid_bit(0x80000026, 0, 0, 30);
+}
 #elif defined(__aarch64__)
 static int try_neon(Isa *isa) {
     fill_neon(isa);
@@ -81,6 +86,10 @@ static int try_neon(Isa *isa) {
 #define cpu_model(family, model) ARM_VENDOR
 #else
 #define cpu_model(family, model) ""
+#endif
+
+#ifndef __x86_64__
+#define has_slow_cores() 0 /* Arm's are too slow to help, and `useful_cpus` leaves them out. */
 #endif
 
 #define RUNS_ANYWHERE(name) \

@@ -17,6 +17,7 @@ cdef extern from "tiers/packed/isa/cpu.h":
     const InstructionSet* INSTRUCTION_SETS
     void fill_fused(Isa* isa)
     const char* cpu_model(int* family, int* model)
+    bint has_slow_cores()
 
 
 @cython.final
@@ -78,7 +79,7 @@ def find_exponents(cnp.ndarray values):
 
 
 def identify_cpu():
-    """Return its vendor, family and model. Unknown numbers are 0."""
+    """Return its vendor, its family and model or else 0, and whether its cores are uneven."""
     cdef int family = 0, model = 0
     vendor = cpu_model(&family, &model).decode()
-    return vendor, family, model
+    return vendor, family, model, has_slow_cores()

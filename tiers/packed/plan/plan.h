@@ -10,7 +10,7 @@ struct Watch;
 typedef struct {
     ptrdiff_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item;
     int streams_short_types, overlaps_prepacked, prefetches_in_kernel;
-    int bfloat16_pairs, matrix_unit;
+    int bfloat16_pairs, matrix_unit, uneven;
 } Cpu;
 
 /* A path is one way to cover a product. `declines` gives a reason, or null if the path takes the

@@ -44,8 +44,9 @@ static void cut_k(Plan &plan, ptrdiff_t shortest) {
     plan.part_bytes = round_up(bytes, 2 * CACHE_LINE);  // Two threads never write the same line.
 }
 
-// Cut the work into a task for each thread, if it has that many tiles.
-static void share(Split &split, ptrdiff_t threads) {
+// Cut the work into a task for each thread, if it has that many tiles. Return the longest task's
+// time, in multiply-adds for each step of k.
+static double share(Split &split, ptrdiff_t threads) {
     // Fetching and packing a row of a costs about as much as computing this many columns with it,
     // and likewise for a column of b, which costs more since it is usually packed.
     constexpr double ROW_COST = 8, COLUMN_COST = 16;
@@ -65,6 +66,7 @@ static void share(Split &split, ptrdiff_t threads) {
         if (time < best) best = time, split.row_parts = down, split.col_parts = across;
     }
     if (split.row_parts * split.col_parts == 1) split.batch_parts = min(split.count, threads);
+    return best * ceil_div(split.count, split.batch_parts);
 }
 
 // Cores seldom run at one speed, so make more tasks than threads: a fast one then takes more.
@@ -74,8 +76,7 @@ static void refine(Plan &plan) {
     constexpr ptrdiff_t COLUMNS_FOR_A = 512, ROWS_FOR_B = 256, LEAST_ROWS = 48;
     Split &split = plan.tasks;
     const ptrdiff_t factor = min(plan.work / plan.threads / WORK_PER_TASK, MOST_TASKS_A_THREAD);
-    // The parts of k are many tasks already. A shared b would be packed by each task.
-    if (factor < 2 || split.k_parts > 1 || (plan.b.copy && shares_b(&plan.batch))) return;
+    if (factor < 2 || split.k_parts > 1) return;  // The parts of k are many tasks already.
     const ptrdiff_t parts = split.row_parts * split.col_parts;
     const ptrdiff_t least_cols = max(plan.sizes.nc, plan.a.copy ? COLUMNS_FOR_A : 0);
     const ptrdiff_t least_rows = plan.b.copy ? ROWS_FOR_B : LEAST_ROWS;
@@ -85,6 +86,22 @@ static void refine(Plan &plan) {
     if (parts == 1) split.batch_parts = min(split.batch_parts * factor, split.count);
     else if (across >= 2) split.row_parts = 1, split.col_parts = parts * across;
     else if (down >= 2 && split.row_parts > 1) split.row_parts *= down;
+}
+
+// With fast and slow cores, a call ends about one task late: when a slow core finishes its last.
+// That makes small tasks worth some extra packing, so weigh the two.
+static void refine_for_slow_cores(Plan &plan) {
+    constexpr ptrdiff_t MOST_TASKS_A_THREAD = 8;
+    // A task reads a short run of each row of b, which takes a while to reach full speed.
+    const double start = is_column_major(&plan.product.matrix[ROLE_B]) ? 0 : 1024;
+    const double useful = plan.work / plan.threads / plan.cpu->work_per_thread;
+    double best = INFINITY;
+    for (ptrdiff_t each = 1; each <= min<double>(useful, MOST_TASKS_A_THREAD); each *= 2) {
+        Split split = plan.tasks;
+        const double task = share(split, ceil_div(plan.threads * each, split.k_parts)) + start;
+        const double time = (1.0 * task_count(&split) / plan.threads + 1) * task;
+        if (time < best && task_count(&split) >= plan.threads) best = time, plan.tasks = split;
+    }
 }
 
 // Choose the number of threads, and cut the work into tasks.
@@ -103,7 +120,9 @@ void share_work(Plan *plan, Cuts cuts) {
     share(split, max<ptrdiff_t>(threads / split.k_parts, 1));
     plan->threads = min(threads, task_count(&split));
     if (plan->threads == 1) return;
-    refine(*plan);
+    // A b that the batch shares would be packed again by each further task.
+    if (!(plan->b.copy && shares_b(&plan->batch)))
+        plan->cpu->uneven ? refine_for_slow_cores(*plan) : refine(*plan);
     if (!plan->widest_task)
         plan->sizes.nc = even_step(widest(&split), plan->sizes.nc, plan->family->nr);
 }
