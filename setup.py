@@ -198,7 +198,6 @@ class BuildExtensions(build_ext):
         # zig would read -O3 as -O2 and -Og as -O0, so the level goes straight to its clang.
         level = [flag for flag in flags if flag.startswith("-O")][-1]
         flags = [*ZIG_FLAGS, *flags, "-O2", "-Xclang", level]
-        flags = [re.sub(r"^-march=armv[^+]*", "-mcpu=baseline", flag) for flag in flags]
         if "windows" in self.zig:  # Python's headers work this out only for Microsoft's compiler.
             flags += ["-DMS_WIN64"]
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -59,7 +59,7 @@ print(*toml['build-system']['requires'], *toml['project']['dependencies'], sep='
         sed 's/>=\(.*\)/==\1.*/' > oldest.txt
     old/bin/python "${pip[@]}" -r oldest.txt build
     git clone --quiet "$checkout" clone
-    use_compilers clang clang++ -O1
+    use_compilers clang clang++ -O0 -Dalways_inline= -w
     old/bin/python -m build --no-isolation --outdir dist clone > build.log 2>&1 ||
         { cat build.log; false; }
     unset CC CXX
@@ -78,6 +78,13 @@ newest() {
     new/bin/python "${pip[@]}" "git+file://$checkout"
     unset CC CXX
     new/bin/python -m pytest "${version_tests[@]}"
+}
+
+# The Windows wheel under Wine. It is also the one build that clang optimises.
+windows() {
+    enter_copy
+    (cd "$checkout" && git ls-files wheels notebooks docs | tar c -T -) | tar x
+    "$python" -m wheels check windows
 }
 
 # clang with AddressSanitizer and UndefinedBehaviorSanitizer.

@@ -48,13 +48,14 @@ def linux(python: Python, wheel: Path, folder: Path) -> None:
 
 
 def linux_arm(python: Python, wheel: Path, folder: Path) -> None:
-    """The shared tests under QEMU, on a CPU with nothing beyond the baseline."""
+    """The shared tests under QEMU, on a plain CPU, and the matrix units on one that has them."""
     _audit(python, wheel)
     python.install("--reinstall-package", "gemm-tiers", wheel, *TEST_TOOLS)
     _copy_tests(folder)
     has_neon = "from tiers import packed; assert not packed.missing('neon')"
     python.under_qemu("cortex-a72", "-c", has_neon, cwd=folder)
     python.under_qemu("cortex-a72", *PYTEST, "tests/shared", cwd=folder)
+    python.under_qemu("max", *PYTEST, "tests/packed/test_units.py", cwd=folder)
 
 
 def windows(python: Python, wheel: Path, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The platforms that get wheels, and their Pythons."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -91,9 +92,12 @@ class Python:
             self._fetch()
 
     def _fetch(self) -> None:
+        shutil.rmtree(self.prefix, ignore_errors=True)  # An earlier try may have failed.
         where = ["--prefix", self.prefix, "--platform", self.platform.conda, "-c", "conda-forge"]
         wanted = [f"python={self.version}", f"python_abi=*=*_cp{self.digits}"]
-        run("micromamba", "create", "-qy", *where, *wanted, *RUNTIME.get(self.platform, []))
+        wanted += RUNTIME.get(self.platform, [])
+        on_a_mac = os.environ | {"CONDA_OVERRIDE_OSX": "11.0"}  # Or it would refuse macOS's.
+        run("micromamba", "create", "-qy", *where, *wanted, env=on_a_mac)
         # Python asks this module for Windows's version, and under Wine it never answers.
         (self.prefix / "DLLs/_wmi.pyd").unlink(missing_ok=True)
         self.install("numpy")
