@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from shared.support import EMULATED
+from shared.support import EMULATED, UNITS, forcing_units
 
 import tiers
 from faults.support import cpu_tiers, in_new_process
@@ -116,3 +116,14 @@ def test_ctrl_c_is_heard_where_a_product_takes_longer_than_its_size_suggests():
         with pytest.raises(KeyboardInterrupt):
             tiers.gemm(a, a, out=out, tier=tier, threads=1)
         assert (out != a.shape[-1]).any(), f"{tier} finished first"
+
+
+@pytest.mark.skipif(not UNITS, reason="there is no matrix unit here, nor a model of one")
+@in_new_process()
+def test_reading_the_range_of_the_operands_can_be_stopped():
+    variant = next(variant for variant, dtype, _ in UNITS if dtype == "bfloat16")
+    a = np.lib.stride_tricks.sliding_window_view(np.ones(1 << 23, "bfloat16"), 1 << 22)
+    for threads in (1, 2):
+        ctrl_c_after(0.05)
+        with forcing_units(), pytest.raises(KeyboardInterrupt):
+            tiers.explain(a, a[:64].T, tier=f"packed:{variant}", threads=threads)
