@@ -129,6 +129,7 @@ arm() {
     "${emulated[@]}" -m pytest "${kernel_tests[@]}"
     # This CPU also has sdot, smmla and bfmmla.
     emulated[2]=max
+    export OPENBLAS_CORETYPE=ARMV8 # The kernels that it would choose give wrong sums under QEMU 7.
     "${emulated[@]}" -c "import sys; sys.path.append('tests'); from shared.support import UNITS
 assert [dtype for _, dtype, _ in UNITS] == ['bfloat16', 'int8'], UNITS"
     "${emulated[@]}" -m pytest -q -p no:cacheprovider tests/faults/test_bounds.py \
