@@ -161,6 +161,13 @@ def test_arms_assembly_is_read_too(no_compiler, monkeypatch):
         assert assembly.stores(loop) == 0
 
 
+@needs_zig
+@pytest.mark.slow
+def test_zig_keeps_a_loop_that_never_ends(no_compiler):
+    (path := no_compiler / "a.c").write_text(C.replace("p++", "p + 1"))
+    assert HandIn(path, time_limit=5).check().status == "timeout"
+
+
 def test_arms_machine_code_is_read_too(monkeypatch):
     monkeypatch.setattr(compiler, "X86", False)
     monkeypatch.setattr(assembly, "_capstone", assembly._capstone.__wrapped__)

@@ -25,8 +25,10 @@ COMPILERS = {
     "C": ("CC", ("cc", "gcc", "clang"), "cc"),
     "C++": ("CXX", ("c++", "g++", "clang++"), "c++"),
 }
+# Clang would delete a loop that never ends, and its author should be told of it.
+KEEP_LOOPS = "-fno-finite-loops"
 # zig's defaults are not Clang's. It would drop each assert, or else trap undefined behaviour.
-ZIG_FLAGS = ("-UNDEBUG", "-fno-sanitize=undefined", "-fomit-frame-pointer", "-g0")
+ZIG_FLAGS = ("-UNDEBUG", "-fno-sanitize=undefined", "-fomit-frame-pointer", "-g0", KEEP_LOOPS)
 ZIG_IS_SLOW = "gemm-tiers: on first use, zig builds its own libraries. That takes a few minutes."
 
 
@@ -46,7 +48,9 @@ _LIBC = f"-I{HERE / 'libc'}"
 _PYTHON_LIB = Path(sys.base_prefix, "libs", f"python{sysconfig.get_config_var('VERSION')}.lib")
 SYSTEMS = {
     "linux": System(".so", "", ("-fPIC",), ("-shared",), ()),
-    "darwin": System(".so", "", (_LIBC,), ("-shared",), ("-undefined", "dynamic_lookup")),
+    "darwin": System(
+        ".so", "", (_LIBC, KEEP_LOOPS), ("-shared",), ("-undefined", "dynamic_lookup")
+    ),
     "win32": System(
         ".dll",
         ".exe",
