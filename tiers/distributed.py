@@ -42,7 +42,7 @@ def gemm(
     bias: ArrayLike | None = None,
     activation: str | None = None,
     out_dtype: DTypeLike | None = None,
-    compute: Literal["float16", "tf32"] | None = None,
+    compute: Literal["float16", "tf32", "strassen"] | None = None,
     reproducible: bool = False,
     threads: int | None = None,
     tier: str = "auto",

@@ -94,7 +94,9 @@ def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k
 def test_the_random_calls_reach_every_path():
     calls = (RandomCalls([0, number], on_the_heap).call() for number in range(1200))
     paths = {tiers.explain(**call.awkward, tier="packed").path for call in calls}
-    assert paths | {"codes", "unpacked", "rounded", *UNIT_PATHS} == set(tiers.packed.PATHS)
+    assert paths | {"codes", "unpacked", "rounded", "strassen", *UNIT_PATHS} == set(
+        tiers.packed.PATHS
+    )
 
 
 def test_the_calls_with_weights_reach_their_paths():

@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 from faults.support import in_new_process
-from faults.system import ctrl_c_after
+from faults.system import WINDOWS, ctrl_c_after
 
 import tiers
 from tiers import layouts
@@ -19,7 +19,8 @@ def huge(dtype, *shape):
 
 @in_new_process()
 def test_every_function_refuses_at_once():
-    ctrl_c_after(100, signal.SIG_DFL)  # It ends a process that has begun to scan.
+    # It ends a process that has begun to scan. Windows counts time spent waiting too.
+    ctrl_c_after(100 if WINDOWS else 5, signal.SIG_DFL)
     q, column = tiers.Quantized(huge("int8"), 0.5), huge("f4", SIDE, 1)
     calls = [
         *(lambda t=t: tiers.quantize(huge(t), "int8") for t in ("f2", "f4", "f8", "i1")),

@@ -15,7 +15,7 @@ from tiers.packed.cpus import RECORDS
 
 # With these, a small product has many blocks and many tasks.
 SMALL_CPUS = [
-    RECORDS[name]._replace(l1=4096, l2=1 << 16, l3=1 << 17, work_per_thread=1)
+    RECORDS[name]._replace(l1=4096, l2=1 << 16, l3=1 << 17, work_per_thread=1, strassen_side=4)
     for name in ("zen3", "skylake")
 ]
 DTYPES = ["float32", "float32", "float64", "float16", "complex64", "complex128", "int8", "int64"]
@@ -34,13 +34,9 @@ def random_call(rng, path):
         "sliver streams": (2, 300, 300),
     }.get(path, (70, 150, 300))
     m, n, k = (int((top + 1) ** rng.random()) for top in tops)
-    batch = (
-        (37,)
-        if path in ("across", "integer loops", "tiny")
-        else ()
-        if path == "scalars"
-        else (3,) * (k % 2)
-    )
+    batch = () if path == "scalars" else (3,) * (k % 2)
+    if path in ("across", "integer loops", "tiny"):
+        batch = (37,)
     dtype = "float32" if path in ("rounded", "codes", "unpacked") else rng.choice(DTYPES)
     a_order, b_order = rng.choice(list("CCF"), 2)
 
@@ -62,7 +58,7 @@ def fractions(shape, dtype, seed):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("path", [path for path in PATHS if path not in UNIT_PATHS])
 def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, monkeypatch):
-    options, taken = {"compute": "int8" if path == "rounded" else None}, 0
+    options, taken = {"compute": {"rounded": "int8", "strassen": "strassen"}.get(path)}, 0
     # `prepack` cuts slivers for this CPU's best variant, and "sliver streams" reads no others.
     width = tiers.packed.block_sizes
     monkeypatch.setattr(tiers.packed.weights.prepacked, "block_sizes", lambda x: width(x, variant))
@@ -84,7 +80,7 @@ def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, mon
                 continue
             a, b = operands(whole_numbers)
             values = b.unpack() if isinstance(b, tiers.Prepacked) else b
-            assert_array_equal(gemm_on(variant, a, b, threads=3), a @ values)
+            assert_array_equal(gemm_on(variant, a, b, threads=3, **options), a @ values)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

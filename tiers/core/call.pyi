@@ -29,7 +29,7 @@ class _Call(Protocol[_Result_co]):
         activation: str | None = None,
         out: Any = None,
         out_dtype: DTypeLike | None = None,
-        compute: Literal["float16", "tf32", "int8"] | None = None,
+        compute: Literal["float16", "tf32", "int8", "strassen"] | None = None,
         reproducible: bool = False,
         threads: int | None = None,
         tier: str = ...,

@@ -80,9 +80,10 @@ def make_gemm(choose, str default, str module):
             Where to write the result. It may be `c`, or overlap any input.
         out_dtype : dtype-like, optional
             The result's dtype. It must be named, here or by `out`, if `a` and `b` differ.
-        compute : {"float16", "tf32", "int8"}, optional
+        compute : {"float16", "tf32", "int8", "strassen"}, optional
             Permit sums of lower precision. "int8" permits rounding a float `a` to 8 bits, beside
-            quantized weights.
+            quantized weights. "strassen" permits fewer multiplications, whose error is bounded
+            for the whole matrix and not for each element.
         reproducible : bool
             Sum in one fixed order, so that a result's bits depend only on its row and column.
         threads : int, optional
@@ -147,7 +148,7 @@ def make_explain(choose, str module):
             reproducible, threads,
         )
         cdef Plan plan = choose(problem, tier)[1]
-        plan.describe()
+        plan.describe(problem)
         if plan.choice is not None:
             plan.reason += f"; {plan.choice}"
         if is_empty(problem):

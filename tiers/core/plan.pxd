@@ -5,4 +5,4 @@ cdef class Plan:
     cdef readonly int threads
     cdef readonly Py_ssize_t workspace_bytes
 
-    cdef int describe(self) except -1
+    cdef int describe(self, problem) except -1

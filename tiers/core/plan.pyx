@@ -37,7 +37,7 @@ cdef class Plan:
         self.kernel, self.declined = kernel, declined
         self.split, self.threads, self.workspace_bytes = split, threads, workspace_bytes
 
-    cdef int describe(self) except -1:
+    cdef int describe(self, problem) except -1:
         """Only explain calls this, so a tier may leave its attributes until then."""
         return 0
 

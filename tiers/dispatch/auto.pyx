@@ -34,6 +34,7 @@ def choose(Problem problem, name):
     if not isinstance(name, str) or <str>name != "auto":
         return choose_named(problem, name)
     if problem.on_device:
+        problem.compute = None if problem.compute == "strassen" else problem.compute
         return choose_on_gpu(problem)
 
     cdef double size = <double>problem.product.m * problem.product.n * problem.product.k
@@ -43,6 +44,7 @@ def choose(Problem problem, name):
     cdef Plan plan
     cdef Rule rule = rule_for(problem)
     if size >= rule.crossover:
+        problem.compute = None  # The vendor is faster than packed here, even with Strassen's help.
         offer = load("blas").plan(problem, None)
         # A copy would cost more than the vendor gains.
         if isinstance(offer, Plan) and offer.path == "direct":
@@ -74,7 +76,7 @@ cdef bint is_plain(Problem problem) noexcept:
         and kind(problem.sum_type) != INTEGER
         and problem.batch_count == 1 and x[ROLE_BIAS].data == NULL
         and not (problem.product.activation or problem.prepacked or problem.reproducible)
-        and problem.compute is None
+        and (problem.compute is None or problem.compute == "strassen")
     )
 
 

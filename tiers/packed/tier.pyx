@@ -7,11 +7,14 @@ from tiers.core.errors import UnsupportedError
 cimport cython
 from cpython.exc cimport PyErr_Occurred
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tiers.core.parallel.threads cimport default_threads
 from tiers.core.product cimport INTEGER, Axis, kind
 from tiers.packed.plan.plan cimport Cpu, Decisions
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(void* x)
 
 include "lesson/packing.pxi"
 include "lesson/loops.pxi"
@@ -38,14 +41,15 @@ cdef class PackedPlan(Plan):
     """A `Plan`, with all the decisions that running it needs."""
 
     cdef Decisions decisions
+    cdef Variant variant
     cdef Axis one_axis  # the room of a product that has no batch
 
     def __dealloc__(self):
         if self.decisions.batch.axes != &self.one_axis:
             PyMem_Free(self.decisions.batch.axes)
 
-    cdef int describe(self) except -1:
-        return put_in_words(self) if self.path is None else 0
+    cdef int describe(self, problem) except -1:
+        return put_in_words(self, problem)
 
     def _tasks(self):
         """List the tasks, for tests and lessons."""
@@ -57,7 +61,7 @@ def plan(Problem problem, variant):
     """Plan `problem` on the named variant, or on the best one. A string is a refusal."""
     if problem.on_device:
         return "it runs on the CPU, and these are CuPy arrays"
-    if problem.compute is not None and problem.compute != "int8":
+    if problem.compute is not None and problem.compute not in ("int8", "strassen"):
         return f"it has no compute={problem.compute!r} mode"
     return plan_for(problem, variant)
 
@@ -66,9 +70,15 @@ cdef Plan plan_for(Problem problem, variant):
     cdef Variant chosen = find(variant)
     if not (problem.product.m and problem.product.n and problem.product.k and problem.batch_count):
         return Plan(chosen.name, "empty", "there is nothing to multiply")
+    return decide(problem, chosen, NULL)
+
+
+cdef PackedPlan decide(Problem problem, Variant variant, const char** declined):
     cdef PackedPlan plan
-    for forced in range(path_forced != 0, -1, -1):  # A forced path is tried first, on its own.
-        plan = read_call(problem, chosen)
+    cdef int forced
+    for forced in range(1 if path_forced else 0, -1, -1):  # A forced path is first tried alone.
+        plan = read_call(problem, variant)
+        plan.variant, plan.decisions.declined = variant, declined
         plan.decisions.forced = forced
         plan.decisions.paths_off = ~path_forced if forced else paths_off
         if plan.decisions.isa.make_plan(&plan.decisions):
@@ -78,9 +88,26 @@ cdef Plan plan_for(Problem problem, variant):
     raise UnsupportedError("packed cannot do this call: every path for it is switched off.")
 
 
+# Allocating a plan takes a tenth of a small call, so the last one is used again.
+cdef PackedPlan last = PackedPlan.__new__(PackedPlan)
+
+
+cdef PackedPlan blank_plan():
+    global last
+    if (
+        Py_REFCNT(<void*>last) > 1 or last.path is not None
+        or last.decisions.batch.axes != &last.one_axis
+    ):
+        last = PackedPlan.__new__(PackedPlan)  # Somebody holds it, or it holds more than numbers.
+    else:
+        memset(&last.decisions, 0, sizeof(Decisions))
+        last.choice = None
+    return last
+
+
 cdef PackedPlan read_call(Problem problem, Variant variant):
     """Return a plan that holds the call, and no decision yet."""
-    cdef PackedPlan plan = PackedPlan.__new__(PackedPlan)
+    cdef PackedPlan plan = blank_plan()
     cdef Decisions* call = &plan.decisions
     memcpy(&call.product, &problem.product, sizeof(call.product))  # `=` would copy it twice.
     call.batch.count, call.batch.axes = problem.batch_count, &plan.one_axis
@@ -93,8 +120,10 @@ cdef PackedPlan read_call(Problem problem, Variant variant):
     plan.tier, call.isa, call.cpu = variant.name, &variant.isa, &cpu
     call.sums, call.epilogue = problem.sum_type, problem.epilogue_type
     call.symmetric, call.hermitian = problem.symmetric, problem.hermitian
-    call.out_is_c, call.may_round = problem.in_place, problem.compute is not None
-    call.max_threads = problem.max_threads
+    call.out_is_c, call.max_threads = problem.in_place, problem.max_threads
+    if problem.compute is not None:
+        call.may_round = problem.compute == "int8"
+        call.may_use_strassen = problem.compute == "strassen"
     if problem.reproducible:
         call.fixed_order = kind(call.sums) != INTEGER  # Integer sums are exact in any order.
         # Floats need multiply-adds that round once, even if only the epilogue has any.

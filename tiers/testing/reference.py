@@ -87,6 +87,8 @@ def expect(
     with np.errstate(all="ignore"):
         value = alpha * (split_product(a, b) if finfo(accumulator).bits == 64 else a @ b)
         magnitude = abs(alpha) * (np.abs(a) @ np.abs(b))
+        if compute == "strassen":
+            magnitude = magnitude + abs(alpha) * strassen_magnitude(a, b)
         if c is not None:
             value, magnitude = value + beta * widen(c), magnitude + np.abs(beta * widen(c))
         error = summing_error(magnitude, terms or a.shape[-1], accumulator, compute)
@@ -112,6 +114,7 @@ def verify(
         raise ValueError(f"the reference has no activation {activation!r}. It has only 'relu'.")
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
     plain = bias is None and activation is None and result.shape == shape
+    plain &= compute != "strassen"  # The checksums have no bound for it.
     if plain and shape[-1] > CHECKSUMS and checksums_agree(a, b, result, compute):
         return None
     expected = expect(a, b, result.dtype, c=bias, compute=compute)
@@ -165,6 +168,17 @@ def summing_error(
     relative = roundings * float(limits.eps) + (2 * 2.0**-10 if compute == "tf32" else 0)
     # GPUs flush a subnormal product to zero.
     return relative * magnitude + roundings * float(limits.smallest_normal)
+
+
+def strassen_magnitude(a: Array, b: Array) -> Array:
+    """Return what stands for ``abs(a) @ abs(b)`` in the bound on Strassen's error, for any element.
+
+    Two levels err by at most 12^2 (k / 4)^2 half-eps times the largest elements of a and b (Higham,
+    Accuracy and Stability of Numerical Algorithms, 23.2). `summing_error` supplies one k. Three
+    real products for a complex one err 4 times as much, of which it supplies 3.
+    """
+    largest = [np.abs(x).max((-2, -1), keepdims=True, initial=0) for x in (a, b)]
+    return np.asarray(6 * (a.shape[-1] + 20) * largest[0] * largest[1])
 
 
 def rounding_error(size: Array, dtype: np.dtype[Any]) -> Array:

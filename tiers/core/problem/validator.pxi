@@ -280,9 +280,13 @@ cdef int read_activation(object name, int result) except -1:
 
 
 cdef str read_compute(object mode, Argument left, Argument right, int a, int b):
-    if not isinstance(mode, str) or (mode != "int8" and mode not in COMPUTE_OPERANDS):
-        raise ValueError(f"compute must be None, 'float16', 'tf32' or 'int8', not {mode!r}.")
-    if mode == "int8":
+    if not isinstance(mode, str) or mode not in ("int8", "strassen", *COMPUTE_OPERANDS):
+        raise ValueError(
+            f"compute must be None, 'float16', 'tf32', 'int8' or 'strassen', not {mode!r}."
+        )
+    if mode == "strassen":
+        pass
+    elif mode == "int8":
         if left.scale is not None or (right.scale is None and right.blocks is None):
             raise TypeError(
                 "compute='int8' needs a float array as a, and a Quantized or BlockQuantized as b. "

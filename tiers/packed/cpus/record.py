@@ -43,3 +43,5 @@ class Cpu(NamedTuple):
     bfloat16_pairs: bool = False
     #: Whether the matrix instructions, if it has any, are quicker than the vector ones.
     matrix_unit: bool = True
+    #: The least side of the small products of paths/strassen.h, for a level to repay its additions.
+    strassen_side: int = 1024

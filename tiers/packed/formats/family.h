@@ -6,9 +6,9 @@ namespace {
 
 template <class Format>
 Family family_of(const char *name, int sums, double cost) {
-    static_assert(sizeof PATHS<Format> <= MAX_PATHS * sizeof(Path));
     Family family = {name, sums};
-    family.cost = cost, family.takes = ~0u, family.few_rows = FEW, family.paths = PATHS<Format>;
+    family.cost = cost, family.takes = ~0u, family.few_rows = FEW;
+    give_paths<Format>(family);
     family.native = dtypes_where(stored_as<typename Format::Element>);
     family.mr = MR, family.nr = Format::WIDTH, family.group = Format::GROUP;
     family.lanes = Format::WIDTH / TILE_VECTORS;

@@ -26,7 +26,8 @@ template <class F>
 Family unit_family(const char *name, unsigned takes, int bytes, double cost) {
     Family family = {name, KIND<typename F::Sum> == REAL ? DT_FLOAT32 : DT_UINT32, takes};
     family.mr = F::Unit::ROWS, family.nr = F::Unit::COLS, family.lanes = LANES<float>;
-    family.a_bytes = family.b_bytes = bytes, family.cost = cost, family.paths = PATHS<F>;
+    family.a_bytes = family.b_bytes = bytes, family.cost = cost;
+    give_paths<F>(family);
     return family;
 }
 

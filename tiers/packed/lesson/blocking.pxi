@@ -17,8 +17,9 @@ cdef public Py_ssize_t depth_for_l1(const Family* family) noexcept:
     Deeper is better until then, since the result is read and written once for each kc steps.
     """
     cdef Py_ssize_t for_a = cpu.l1 * 9 // 16 // (family.mr * family.a_bytes)
-    # Wide tiles meet another limit first: L2 must hold several slivers of b.
-    cdef Py_ssize_t for_b = cpu.l2 // 8 // (family.nr * family.b_bytes)
+    # Wide tiles meet another limit first: L2 must hold several slivers of b. Slivers of over
+    # 128 KiB lost 10 to 17% on an Emerald Rapids, though its L2 holds them.
+    cdef Py_ssize_t for_b = min(cpu.l2 // 8, 128 << 10) // (family.nr * family.b_bytes)
     return round_down(min(for_a, for_b), 16)
 
 

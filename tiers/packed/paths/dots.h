@@ -99,19 +99,35 @@ NOINLINE void dots(const Tile *whole) {
 template <class F>
 void column_streams(const Tile *whole) {
     using T = typename F::Op::Lane;
-    const ptrdiff_t length = whole->cols / STREAMS;
-    T sums[STREAMS][F::PARTS];
-    Tile four = copy_of(*whole), rest = copy_of(*whole);
-    four.b_stride *= length, four.c = (char *)sums, four.accumulate = false;
-    for (ptrdiff_t j = 0; j < length; j++, four.b += rest.b_stride) {
-        dot_tile<F, 1, STREAMS, false>(four);
+    using V = Vector<T>;
+    constexpr int TURNS =
+        2 / F::PARTS;  // Each takes every second vector, so that there are 8 sums.
+    const Tile tile = *whole;
+    const ptrdiff_t length = ceil_div(tile.cols, STREAMS),
+                    lanes = ceil_div(tile.depth * F::PARTS, F::GROUP);
+    for (ptrdiff_t first = 0; first < length; first++) {
+        const char *b[STREAMS];  // A stream that has ended repeats the last column.
         UNROLLED for (int s = 0; s < STREAMS; s++)
-            UNROLLED for (int part = 0; part < F::PARTS; part++)
-                store_sum(rest.c + (s * length + j) * SUM_BYTES<F> + part * sizeof(T),
-                          sums[s][part], rest.accumulate);
+            b[s] = tile.b + min(first + s * length, tile.cols - 1) * tile.b_stride;
+        V sums[STREAMS][TURNS][F::PARTS] = {};
+        auto step = [&](int turn, auto read) INLINE_LAMBDA {
+            const V a = hold(read(tile.a));
+            UNROLLED for (int s = 0; s < STREAMS; s++) dot_step<F>(a, read(b[s]), sums[s][turn]);
+        };
+        ptrdiff_t p = 0;
+        while (p + TURNS * LANES<T> <= lanes)
+            UNROLLED for (int turn = 0; turn < TURNS; turn++, p += LANES<T>)
+                step(turn, [=](const char *x) { return load<V>(x + p * sizeof(T)); });
+        NOT_UNROLLED for (; p < lanes; p += LANES<T>)
+            step(0, [=](const char *x) {
+                return load_part<T>(x + p * sizeof(T), min(lanes - p, LANES<T>));
+            });
+        UNROLLED for (int s = 0; s < STREAMS; s++) {
+            if (TURNS == 2) sums[s][0][0] += sums[s][TURNS - 1][0];
+            const ptrdiff_t j = first + s * length;
+            if (j < tile.cols) store_dot<T>(tile.c + j * SUM_BYTES<F>, sums[s][0], tile.accumulate);
+        }
     }
-    rest.b += STREAMS * length * rest.b_stride, rest.c += STREAMS * length * SUM_BYTES<F>;
-    if (rest.cols %= STREAMS) dots<F, 1>(&rest);
 }
 
 inline Packed columns_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdiff_t, ptrdiff_t,
@@ -146,7 +162,8 @@ struct Dots : Request {
             return k >= 2 * DOT_DEPTH;
         if (n > MOST_COLUMNS) return false;
         const bool has_few_sums = kind(family.sums) == REAL && m <= MOST_FEW_SUMS && b_in_rows();
-        return has_few_sums ? k >= BEYOND_FEW_SUMS * n && a_in_rows() : k >= DEPTH_A_COLUMN * n;
+        if (!has_few_sums) return k >= DEPTH_A_COLUMN * n;
+        return k >= BEYOND_FEW_SUMS * n && a_in_rows() && (m > 1 || 2 * n < family.lanes);
     }
 
     template <class F>

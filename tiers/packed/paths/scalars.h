@@ -43,7 +43,7 @@ struct Scalars : ManyItems {
     template <class F>
     void offer(Plan &plan) const {
         USE_ITEMS_KERNEL(scalars<typename F::Element>);
-        complete(plan);
+        plan.finish = plan.isa->finish[plan.sums][plan.sums], plan.threads = 1;
     }
 };
 

@@ -141,11 +141,15 @@ struct Tiny : ManyItems {
         return suits_dots ? "dot products are quicker" : nullptr;
     }
 
-    // Whether the later paths would spend most of an item's time on transposing it.
+    // Whether the later paths would spend most of an item's time on copying it.
     bool needs_small_copy() const {
-        if (m > 16 || k >= DOT_DEPTH || !is_column_major(&b)) return false;
-        const bool between_dots_and_narrow = m > 3 && m < 6;
-        return is_column_major(&a) || between_dots_and_narrow;
+        constexpr ptrdiff_t SMALL_ROWS = 16;
+        if (m > SMALL_ROWS) return false;
+        if (is_complex() && m > 3 && n > 2 && !is_column_major(&b))
+            return true;  // Packing doubles b.
+        if (k >= DOT_DEPTH || !is_column_major(&b)) return false;
+        const bool suits_dots = m <= 3, suits_narrow = m >= 6 && 2 * n <= family.lanes;
+        return is_column_major(&a) || !(suits_dots || suits_narrow);
     }
 
     template <class F>

@@ -15,7 +15,8 @@ static bool result_holds_sums(const Plan &plan) {
 }
 
 // Buffers grow with a task's width, so wide tasks are cut until they fit. Return the widest.
-static ptrdiff_t limit_width(Plan &plan, ptrdiff_t column_bytes) {
+ptrdiff_t limit_width(Plan *given, ptrdiff_t column_bytes) {
+    Plan &plan = *given;
     Split &split = plan.tasks;
     const ptrdiff_t nr = plan.family->nr;
     ptrdiff_t limit = plan.widest_task ? plan.widest_task : split.n, cols;
@@ -79,7 +80,7 @@ void size_buffers(Plan *given) {
         plan.keeps_b = kept * (sizes.nc + family.nr) <= BUFFER_LIMIT / 2;
         if (plan.keeps_b) column_bytes = max(column_bytes, 2 * kept);
     }
-    const ptrdiff_t cols = limit_width(plan, column_bytes);
+    const ptrdiff_t cols = limit_width(&plan, column_bytes);
 
     if (plan.a.copy) plan.a_bytes = sizes.mc * padded_row_bytes(sizes.kc, family.a_bytes);
     plan.b_bytes = plan.b_block_bytes;

@@ -1,6 +1,6 @@
 # A plan in words, for `explain`.
 
-from tiers.packed.plan.plan cimport Path, Split
+from tiers.packed.plan.plan cimport MAX_PATHS, Path, Split
 
 cdef const Path* table = portable.isa.usual[DT_FLOAT32].paths  # All families have the same rows.
 PATHS = ()
@@ -8,14 +8,19 @@ while table[len(PATHS)].name:
     PATHS += (table[len(PATHS)].name.decode(),)
 
 
-cdef int put_in_words(PackedPlan plan) except -1:
-    cdef const Decisions* x = &plan.decisions
+cdef int put_in_words(PackedPlan plan, Problem problem) except -1:
+    # Keeping the reasons would slow every small call, so we plan once more to collect them.
+    cdef const char* declined[MAX_PATHS]
+    memset(declined, 0, sizeof(declined))
+    cdef PackedPlan again = decide(problem, plan.variant, declined)
+    cdef const Decisions* x = &again.decisions
     plan.path, plan.split = x.path.name.decode(), split_name(&x.tasks) if x.threads > 1 else "none"
     plan.kernel = f"{x.kernel_name.decode().partition('<')[0]}<{x.family.name.decode()}>"
     remarks = [
         (True, x.path.why.decode()),
         (x.transposed, "it is computed as b.T @ a.T, where a and b exchange parts"),
         (x.b.copy, "b is copied a block at a time"),
+        (x.levels, f"it takes {x.levels} level{'s' * (x.levels > 1)} of Strassen's scheme"),
         (x.folded, "the stack is folded into one matrix"),
         (x.keeps_b, "the shared matrix is packed once for the batch"),
         (x.tasks.triangle, "the result is symmetric, so one triangle is computed"),
@@ -29,7 +34,7 @@ cdef int put_in_words(PackedPlan plan) except -1:
         if x.paths_off >> index & 1:
             why = "another path is forced" if x.forced else "it is switched off"
         else:
-            why = (x.declined[index] or b"it has no kernel for these dtypes").decode()
+            why = (declined[index] or b"it has no kernel for these dtypes").decode()
         plan.declined[PATHS[index]] = why
     return 0
 

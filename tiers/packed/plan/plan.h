@@ -9,6 +9,7 @@ struct Watch;
 /* What a CPU does well. cpus/record.py describes the fields. */
 typedef struct {
     ptrdiff_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item;
+    ptrdiff_t strassen_side;
     int streams_short_types, overlaps_prepacked, prefetches_in_kernel;
     int bfloat16_pairs, matrix_unit, uneven;
 } Cpu;
@@ -44,6 +45,7 @@ typedef struct {
     KernelFn strips;      /* many tiles: any number of rows and columns. It may be null. */
     PackFn pack_rows, pack_slivers; /* from any dtype and any strides */
     const Path *paths;              /* the table of paths, with this family's kernels */
+    uint32_t rows[2]; /* a bit for each row that it has kernels for, by whether that is oriented */
 } Family;
 
 /* Finishing turns complete sums into the elements of the result at (i, j). */
@@ -106,7 +108,8 @@ struct Plan {
     const Cpu *cpu;
     int sums, epilogue; /* dtypes */
     int max_threads;    /* or 0 for the default */
-    char out_is_c, symmetric, hermitian, may_round;
+    char out_is_c, symmetric, hermitian;
+    char may_round, may_use_strassen; /* what `compute` permits */
     char fixed_order;   /* reproducible=True has fixed the order of a sum's terms */
     char forced;        /* a path takes the call if it can, however slowly */
     uint32_t paths_off; /* a bit for each row of the table */
@@ -116,6 +119,10 @@ struct Plan {
     const Family *family;
     /* If set, this runs in place of the five loops, on `first` and the items after it on `axis`. */
     void (*items)(const Product *first, const Axis *axis, const Plan *plan);
+    /* If set, this is called in place of the five loops, to run them as often as it needs. */
+    void (*cover)(const Plan *plan, const Loops *loops, Region region);
+    int levels;           /* of Strassen's scheme. The product is then one of its small ones, */
+    ptrdiff_t whole[3];   /* and these are the call's m, n and k. */
     KernelFn kernel;
     Packing a, b;
     BlockSizes sizes;
@@ -138,9 +145,16 @@ struct Plan {
     ptrdiff_t part_bytes, workspace_bytes;
 
     /* For `explain`. */
-    const char *kernel_name, *declined[MAX_PATHS];
+    const char *kernel_name, **declined; /* a reason for each row of the table, or null */
     char transposed, folded, small_integers;
 };
+
+/* What a kernel finds at its tile's `context`. A path's `cover` may leave it more. */
+typedef struct {
+    const Product *product;
+    const Plan *plan;
+    const void *more;
+} KernelContext;
 
 /* How a path lets threads share a product: the units of a task's rows and columns, and the length
    of the shortest part of k, or 0 to leave k whole. */
@@ -219,6 +233,7 @@ const char *out_of_range(const Plan *plan);
 void share_work(Plan *plan, Cuts cuts);
 Task task_at(const Split *split, ptrdiff_t index);
 ptrdiff_t widest(const Split *split);
+ptrdiff_t limit_width(Plan *plan, ptrdiff_t column_bytes);
 void size_buffers(Plan *plan);
 /* run/ */
 void run_loops(const Plan *plan, const Task *task, char *buffers, char *parts, struct Watch *watch);

@@ -11,6 +11,7 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
 
     ctypedef struct Cpu:
         Py_ssize_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item
+        Py_ssize_t strassen_side
         bint streams_short_types, overlaps_prepacked, prefetches_in_kernel
         bint bfloat16_pairs, matrix_unit, uneven
 
@@ -59,8 +60,9 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
         const Path* path
         const Family* family
         int sums, epilogue, max_threads, threads
-        bint out_is_c, symmetric, hermitian, may_round, fixed_order, forced
+        bint out_is_c, symmetric, hermitian, may_round, may_use_strassen, fixed_order, forced
         bint tile_by_tile, prefetches, keeps_b, transposed, folded, small_integers
+        int levels
         unsigned paths_off
         void* items
         KernelFn kernel
@@ -70,7 +72,7 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
         double work
         Py_ssize_t a_bytes, b_bytes, sums_bytes, part_bytes, workspace_bytes
         const char* kernel_name
-        const char* declined[MAX_PATHS]
+        const char** declined
 
     const Family* cheapest(const Isa* isa, int sums, int a, int b, int result, Py_ssize_t rows)
     void share_work(Decisions* plan, Cuts cuts) except *

@@ -19,6 +19,7 @@
 #include "../paths/scalars.h"
 #include "../paths/sliver_streams.h"
 #include "../paths/small.h"
+#include "../paths/strassen.h"
 #include "../paths/three_parts.h"
 #include "../paths/tiny.h"
 #include "../paths/unpacked.h"
@@ -69,6 +70,8 @@ constexpr Path PATHS[] = {
     // Floats by weights of 4 or 8 bits.
     row<Codes, F>(AS_GIVEN),
     row<Unpacked, F>(AS_GIVEN),
+    // Products so large that it pays to trade multiplications for additions.
+    row<Strassen, F>(ORIENTED),
     // Few columns or few rows, which use b too little to pack it first.
     row<Narrow, F>(ORIENTED),
     row<SliverStreams, F>(ORIENTED),
@@ -85,15 +88,22 @@ constexpr Path PATHS[] = {
     {},
 };
 
+template <class F>
+void give_paths(Family &family) {
+    static_assert(sizeof PATHS<F> <= MAX_PATHS * sizeof(Path));
+    family.paths = PATHS<F>;
+    for (const Path &path : PATHS<F>)
+        if (path.offer) family.rows[path.oriented] |= 1u << (&path - family.paths);
+}
+
 // Try the rows of one kind, with this family's kernels. Return whether one took the call.
 inline bool try_paths(Plan &plan, const Family &family, bool oriented) {
     plan.family = &family;
-    for (int index = 0; family.paths[index].name; index++) {
-        const Path &path = family.paths[index];
-        if (path.oriented != oriented || !path.offer || plan.paths_off >> index & 1) continue;
-        if ((plan.declined[index] = path.declines(&plan))) continue;
-        plan.path = &path, path.offer(&plan);
-        return true;
+    for (uint32_t rows = family.rows[oriented] & ~plan.paths_off; rows; rows &= rows - 1) {
+        const Path &path = family.paths[__builtin_ctz(rows)];
+        const Why why = path.declines(&plan);
+        if (!why) return plan.path = &path, path.offer(&plan), true;
+        if (plan.declined) plan.declined[&path - family.paths] = why;
     }
     return false;
 }

@@ -9,9 +9,7 @@
 
 namespace {
 
-struct Context {
-    const Product *product;  // These two come first, since a kernel may read them too.
-    const Plan *plan;
+struct Context : KernelContext {
     FinishFn finish;
     Region region;
     bool skips_lower;                 // whether tiles below the diagonal are left out
@@ -125,7 +123,7 @@ void run_each_item(const Plan &plan, const Task &task, char *buffers, char *part
         (Operand &)b = {x[ROLE_B], x[ROLE_B_ZERO], product.sliver_width, product.sliver_stride,
                         plan.family->nr, product.block_format};
         if (plan.touch_size) touch(x[ROLE_B].data, plan.touch_size);
-        five_loops(&loops, task.region);
+        plan.cover ? plan.cover(&plan, &loops, task.region) : five_loops(&loops, task.region);
         if (plan.tasks.triangle && !plan.part_bytes)
             plan.isa->mirror(&x[ROLE_OUT], task.region.left, task.region.right, plan.hermitian);
     }
@@ -136,7 +134,7 @@ void run_each_item(const Plan &plan, const Task &task, char *buffers, char *part
 void run_loops(const Plan *plan, const Task *task, char *buffers, char *parts, Watch *watch) {
     Context context;
     context.product = &plan->product, context.plan = plan, context.watch = watch;
-    context.finish = plan->part_bytes ? nullptr : plan->finish;  // `add_parts` finishes those.
+    context.finish = plan->part_bytes || plan->cover ? nullptr : plan->finish;  // They do it later.
     context.region = task->region, context.cols_done = context.cols_below = 0;
     context.skips_lower = plan->tasks.triangle && plan->tile_by_tile;
     context.sums = plan->sums_bytes ? buffers + plan->a_bytes + plan->b_bytes : nullptr;

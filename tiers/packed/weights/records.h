@@ -37,9 +37,8 @@ inline Packed records_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdi
     return {first + j / RECORD_COLUMNS * b->sliver_stride, b->matrix.row_stride, b->sliver_stride};
 }
 
-// The tile's context leads to the product and to the plan: see run/tasks.cpp.
-INLINE const Product &product_of(const Tile &tile) { return **(const Product **)tile.context; }
-INLINE const Plan &plan_of(const Tile &tile) { return *((const Plan **)tile.context)[1]; }
+INLINE const Product &product_of(const Tile &x) { return *((KernelContext *)x.context)->product; }
+INLINE const Plan &plan_of(const Tile &x) { return *((KernelContext *)x.context)->plan; }
 
 INLINE Records records_of(const Tile &tile, BlockFormat format) {
     const ptrdiff_t left = tile.j % RECORD_COLUMNS;
