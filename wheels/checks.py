@@ -76,13 +76,13 @@ def windows_speed(python: Python, wheel: Path, folder: Path) -> None:
     suite = [*COMMAND, "bench", "--suite", "core", "--peers", "numpy", "--threads", "2"]
     python.under_wine(*suite, "--rounds", "3", "--out", "windows", cwd=folder)
     run(sys.executable, *suite, "--rounds", "3", "--out", folder / "linux", cwd=ROOT)
-    there, here = (_seconds(folder / x / "suite.json", "auto") for x in ("windows", "linux"))
-    ratios = {case: here[case] / there[case] for case in here}
-    for case, ratio in sorted(ratios.items(), key=lambda item: item[1]):
-        print(f"{ratio:5.2f}", *case)
-    mean = geometric_mean(ratios.values())
-    print(f"Windows has {mean:.2f} of Linux's speed, in geometric mean")
-    assert mean >= 0.9
+    means = {}
+    # NumPy's ratio shows what the system itself costs, above all for the pages of a new result.
+    for subject in ("numpy", "auto"):
+        there, here = (_seconds(folder / x / "suite.json", subject) for x in ("windows", "linux"))
+        means[subject] = geometric_mean(here[case] / there[case] for case in here)
+        print(f"{subject} has {means[subject]:.2f} of its speed on Linux, in geometric mean")
+    assert means["auto"] >= 0.9
 
 
 def macos(python: Python, wheel: Path, folder: Path) -> None:
