@@ -105,7 +105,7 @@ def test_every_part_is_listed():
     }
 
 
-@pytest.mark.parametrize("part", ALLOWED)
+@pytest.mark.parametrize("part", sorted(ALLOWED))
 def test_a_part_imports_only_what_lies_below_it(part):
     for path in sources(part):
         # These two give public names to parts of grading, which they load on first use.
