@@ -11,7 +11,8 @@ from statistics import geometric_mean
 from wheels import macho
 from wheels.platforms import LINUX, LINUX_ARM, MAC, MAC_ARM, ROOT, WINDOWS, Python, run
 
-TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "mpmath", "pandas", "dask[array]", "gguf"]
+TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "mpmath", "gguf"]
+TEST_TOOLS += ["pandas", "xarray", "dask[array]"]
 # The simulator compiles its kernels, which takes a compiler that runs on that platform.
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not cudasim"]
 COMMAND = ["-c", "import sys, tiers.cli; sys.exit(tiers.cli.main())"]

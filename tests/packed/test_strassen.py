@@ -36,6 +36,7 @@ def test_whole_numbers_are_exact_in_any_layout_and_with_an_epilogue(variant, dty
     options = {"alpha": 2, "trans_b": "C", "compute": "strassen", "threads": 3}
     plan = explain_on(variant, a, b, c, **options)
     assert (plan.path == "strassen") == (levels > 0 or "complex" in dtype)
+    assert "scalars" in plan.declined
     assert (f"{levels} level" in plan.reason) == (levels > 0)
     for x, y in [(a, b), (a.mT.copy().mT, b.mT.copy().mT), (a.repeat(2, -1)[..., ::2], b)]:
         frame = np.full((2, m + 2, n + 2), 77, dtype)

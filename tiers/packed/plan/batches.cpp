@@ -76,6 +76,7 @@ void select_item(const Product *first, const Batch *batch, ptrdiff_t index, Prod
         const ptrdiff_t position = index % axis.size;
         index /= axis.size;
         for (int role = 0; role < ROLE_COUNT && position; role++)
-            if (axis.stride[role]) item->matrix[role].data += position * axis.stride[role];
+            if (first->matrix[role].data)  // While planning, even the result may be absent.
+                item->matrix[role].data += position * axis.stride[role];
     }
 }

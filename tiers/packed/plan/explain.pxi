@@ -30,7 +30,8 @@ cdef int put_in_words(PackedPlan plan, Problem problem) except -1:
     ]
     plan.reason = "; ".join([remark for holds, remark in remarks if holds])
     plan.declined = {}
-    for index in range(x.path - x.family.paths):
+    cdef int index
+    for index in range(PATHS.index(plan.path)):
         if x.paths_off >> index & 1:
             why = "another path is forced" if x.forced else "it is switched off"
         else:
