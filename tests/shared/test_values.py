@@ -129,7 +129,7 @@ def test_concurrent_callers_do_not_disturb_each_other(tier, rng):
 
 
 @pytest.mark.slow
-def test_one_running_sum_stops_at_2_to_the_24_and_partial_sums_do_not():
+def test_a_sum_of_ones_does_not_stop_at_2_to_the_24():
     x = ones(2**25)
-    assert gemm(x, x, tier="blocked") == 2**24
+    assert gemm(x, x, tier="blocked") == 2**25
     assert gemm(x, x, tier="packed") == gemm(x, x, tier="blas") == 2**25
