@@ -46,6 +46,7 @@ static inline int pretend_cpuid(unsigned leaf, unsigned subleaf, unsigned *a, un
 #define _mm512_maddubs_epi16 simde_mm512_maddubs_epi16
 
 #define __m512bh __m512i
+#undef _mm512_dpbf16_ps
 #define _mm512_dpbf16_ps add_bfloat16_pairs
 
 static inline __m512 add_bfloat16_pairs(__m512 sum, __m512i a, __m512i b) {

@@ -9,7 +9,7 @@ Family family_of(const char *name, int sums, double cost) {
     Family family = {name, sums};
     family.cost = cost, family.takes = ~0u, family.few_rows = FEW;
     give_paths<Format>(family);
-    family.native = dtypes_where(stored_as<typename Format::Element>);
+    family.native = dtypes_where([](int x) { return stored_as<typename Format::Element>(x); });
     family.mr = MR, family.nr = Format::WIDTH, family.group = Format::GROUP;
     family.lanes = Format::WIDTH / TILE_VECTORS;
     family.a_bytes = sizeof(typename Format::Element);
