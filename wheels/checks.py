@@ -122,7 +122,9 @@ def _install_under_wine(python: Python, wheel: Path) -> None:
         "--requirements", ROOT / "pyproject.toml", "pip", "onnx", "onnxruntime", *TEST_TOOLS
     )
     pip = ["-m", "pip", "--isolated", "--quiet", "--disable-pip-version-check"]
-    python.under_wine(*pip, "uninstall", "--yes", "gemm-tiers", cwd=python.prefix)
+    # pip would keep an earlier check's copy, which has the same version.
+    for folder in [*python.packages.glob("tiers"), *python.packages.glob("gemm_tiers-*")]:
+        shutil.rmtree(folder)
     python.under_wine(
         *pip, "install", "--no-index", "--no-warn-script-location", wheel.name, cwd=wheel.parent
     )
