@@ -43,7 +43,7 @@ def lessons() -> list[Path]:
 
 
 def label(lesson: Path) -> str:
-    """Return what a lesson is called for short: "2" for 02_cython, "10b" for 10b_gpu_tiles."""
+    """Return what a lesson is called for short: "2" for 02_cython."""
     return lesson.name.partition("_")[0].lstrip("0")
 
 
@@ -140,7 +140,7 @@ def main(write: Callable[[Path, NotebookNode], None] = write_page) -> int:
     """Run and write the lessons that the command line names, or all. Return the exit status."""
     by_label = {label(lesson): lesson for lesson in lessons()}
     parser = argparse.ArgumentParser(description=sys.modules[write.__module__].__doc__)
-    parser.add_argument("labels", nargs="*", metavar="LABEL", help="such as 2 or 10b; default: all")
+    parser.add_argument("labels", nargs="*", metavar="LABEL", help="such as 2 or 10; default: all")
     labels = [x.lower().lstrip("0") for x in parser.parse_args().labels] or list(by_label)
     if unknown := set(labels) - set(by_label):
         parser.error(f"there is no lesson {min(unknown)}; choose from {', '.join(by_label)}")

@@ -12,8 +12,8 @@ from lesson_harness import NOTEBOOKS, Lesson
 FILES = sorted((Path(__file__).parent / "answers").glob("[0-9]*.py"))
 WRONG = {file.stem: runpy.run_path(str(file))["WRONG"] for file in FILES}
 #: These compile C or CUDA, or start a cluster. The default run tries a few, with one wrong answer.
-COSTLY = re.compile(r"(4b|5|10[bc]?|11[bc]?)\.\d+|3\.2|6\.2|13\.1")
-SAMPLE = ("4b.2", "5.2", "10.2", "10c.1", "11b.1")
+COSTLY = re.compile(r"(5|6|1[0-2]|1[7-9]|20)\.\d+|3\.2|7\.2|13\.\d|23\.1")
+SAMPLE = ("5.2", "6.2", "10.2", "12.1", "19.1")
 
 
 def case(stem, number, *answer, index=0):

@@ -55,7 +55,7 @@ def test_the_ceilings_are_those_of_one_sum_and_of_a_row_update(target):
 
 
 def test_the_vector_kernel_of_the_primer_has_four_sums_in_registers(target):
-    loop = inner_loop(value("04b", "VECTOR"), target)
+    loop = inner_loop(value("05", "VECTOR"), target)
     assert (assembly.lanes(loop), assembly.multiplies(loop) % 4, assembly.stores(loop)) == (4, 0, 0)
 
 
@@ -63,7 +63,7 @@ def test_the_vector_kernel_of_the_primer_has_four_sums_in_registers(target):
     "sums", [12, 20, *(pytest.param(x, marks=pytest.mark.slow) for x in (30, 48))]
 )
 def test_chains_are_one_straight_loop_that_spills_only_beyond_the_registers(target, sums):
-    loop = inner_loop(value("05", "CHAINS"), target, SUMS=sums)
+    loop = inner_loop(value("06", "CHAINS"), target, SUMS=sums)
     assert assembly.multiplies(loop) == sums
     assert bool(assembly.spills(loop)) == (sums >= TARGETS[target][1])
 
@@ -71,6 +71,6 @@ def test_chains_are_one_straight_loop_that_spills_only_beyond_the_registers(targ
 @pytest.mark.parametrize(("rows", "vectors"), [(6, 2), (6, 4), (12, 4)])
 def test_a_tile_spills_only_if_it_needs_too_many_registers(target, rows, vectors):
     lanes, registers = TARGETS[target]
-    loop = inner_loop(value("05", "KERNEL"), target, MR=rows, NR=vectors * lanes)
+    loop = inner_loop(value("06", "KERNEL"), target, MR=rows, NR=vectors * lanes)
     assert (assembly.lanes(loop), assembly.multiplies(loop) % (rows * vectors)) == (lanes, 0)
     assert bool(assembly.stores(loop)) == (rows * vectors + vectors + 1 > registers)

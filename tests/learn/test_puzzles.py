@@ -13,7 +13,7 @@ from tiers.learn.puzzles import trial
 from tiers.learn.puzzles.catalogue import PUZZLES
 from tiers.learn.puzzles.puzzle import Case
 
-LESSON = Lesson(NOTEBOOKS / "10c_gpu_puzzles.ipynb")
+LESSON = Lesson(NOTEBOOKS / "12_gpu_puzzles.ipynb")
 SOLUTIONS = {
     name: text.split('"""')[1]
     for name, text in zip(PUZZLES, LESSON.solutions.values(), strict=True)

@@ -86,7 +86,7 @@ def test_a_wgmma_that_is_made_to_wait_would_be_seen():
     assert "C75" in compiled(kernel, code)
 
 
-@pytest.mark.parametrize("lesson", ["11b_wgmma", "11c_pipeline"])
+@pytest.mark.parametrize("lesson", ["19_wgmma", "20_pipeline"])
 def test_the_kernels_in_a_lesson_compile(lesson):
     folder = Path(__file__).parents[3] / "notebooks"
     cells = json.loads((folder / f"{lesson}.ipynb").read_text("utf-8"))["cells"]
