@@ -38,13 +38,13 @@ def is_ordinary(x: torch.Tensor, bias: torch.Tensor | None = None) -> bool:
 
 
 def to_array(x: torch.Tensor) -> NDArray[Any]:
-    """View a tensor's values, to read them."""
+    """View a tensor's values."""
     if not x.is_cpu:
         raise ValueError(f"a converted layer runs on the CPU, but this tensor is on {x.device}.")
     if x.dtype is torch.bfloat16:  # torch does not know NumPy's bfloat16, so it passes as bits.
         return to_array(x.view(torch.int16)).view(BFLOAT16)
     # `Tensor.numpy` would forbid resizing x for good, and `Tensor.__dlpack__` is slow.
-    capsule = torch.to_dlpack(x.clone() if x.is_conj() or x.is_neg() else x)
+    capsule = torch._C._to_dlpack_versioned(x.clone() if x.is_conj() or x.is_neg() else x)
     return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
 
 

@@ -1,0 +1,128 @@
+"""Stand-ins for torch's CPU kernels in float16 and bfloat16, where it has only slow ones.
+
+torch's dispatcher lets us register a kernel over its own. Autograd, autocast and `vmap` lie above
+that level, and `@`, `linear` and `einsum` end in the operators of `PRODUCTS`, so they all follow.
+"""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+import tiers
+from tiers.torch.arrays import name_of, to_array
+
+#: It is told of each product: the operator, the dtype, the operations and the seconds.
+Record = Callable[[str, str, int, float], None]
+#: The ranks of each operator's two factors, which are its last arguments.
+PRODUCTS = {
+    **dict.fromkeys(["mm", "mm.out", "addmm", "addmm.out", "addmm_", "_addmm_activation"], (2, 2)),
+    **dict.fromkeys(["bmm", "bmm.out", "baddbmm", "baddbmm.out", "baddbmm_"], (3, 3)),
+    **dict.fromkeys(["addmv", "addmv.out", "addmv_"], (2, 1)),
+}
+#: These multiply inside their kernels, out of our reach. They are given float32 instead.
+WIDENED = [
+    "addbmm",
+    "convolution",
+    "convolution_backward",
+    "_scaled_dot_product_flash_attention_for_cpu_backward",
+]
+#: With fewer multiplications than this, torch is done before we have started.
+LEAST_WORK = 2**15
+
+_lock = threading.Lock()
+_records: list[Record | None] = []  # One for each open `fast_halves`.
+_registration = ExitStack()
+_kernels: list[Any] = []  # Ours outlive their registration, as another thread may be in one.
+
+
+def slow_dtypes() -> list[torch.dtype]:
+    """Return the 16-bit dtypes for which oneDNN, torch's fast library, has no kernel here."""
+    checks = {
+        torch.float16: "_is_mkldnn_fp16_supported",
+        torch.bfloat16: "_is_mkldnn_bf16_supported",
+    }
+    built = torch.backends.mkldnn.is_available()
+    return [x for x, check in checks.items() if not (built and getattr(torch.ops.mkldnn, check)())]
+
+
+@contextmanager
+def fast_halves(record: Record | None = None) -> Iterator[tuple[str, ...]]:
+    """Take torch's products in `slow_dtypes`, in every thread. Yield the names of those dtypes."""
+    dtypes = slow_dtypes()
+    with _lock:
+        if dtypes and not _records:
+            _register(dtypes)
+        _records.append(record)
+    try:
+        yield tuple(map(name_of, dtypes))
+    finally:
+        with _lock:
+            _records.remove(record)
+            if not _records:
+                _registration.close()
+
+
+def _register(dtypes: list[torch.dtype]) -> None:
+    library = _registration.enter_context(torch.library._scoped_library("aten", "IMPL"))
+    _kernels.clear()
+    with warnings.catch_warnings(action="ignore"):  # torch warns that a kernel is overridden.
+        for name in *PRODUCTS, *WIDENED:
+            find = partial(torch.library.get_kernel, f"aten::{name}", "CPU")
+            ours = partial(_multiply, name) if name in PRODUCTS else _widen
+            library.impl(name, partial(ours, dtypes, find().call_boxed), "CPU", with_keyset=True)
+            _kernels.append(find())
+
+
+def _multiply(
+    name: str, dtypes: list[torch.dtype], theirs: Any, keys: Any, /, *args: Tensor, **options: Any
+) -> Tensor:
+    """Compute ``beta * c + alpha * a @ b``. torch keeps every call that it may have to refuse."""
+    *c, a, b = args
+    if a.dtype not in dtypes or (a.ndim, b.ndim) != PRODUCTS[name] or a.shape[:-2] != b.shape[:-2]:
+        return theirs(keys, *args, **options)
+    columns = b.shape[a.ndim - 1 :]
+    shape, work = (*a.shape[:-1], *columns), a.numel() * columns.numel()
+    # torch does have a fast kernel for one vector's dot products with contiguous rows.
+    dots = a.ndim == 2 and 1 in (shape[0], columns.numel()) and a.stride(1) == b.stride(0) == 1
+    if work < LEAST_WORK or dots:
+        return theirs(keys, *args, **options)
+    target = c[0] if name.endswith("_") else options.get("out")
+    alike = all(x is None or (x.dtype is a.dtype and x.is_cpu) for x in (*c, b, target))
+    if not (alike and (target is None or target.shape == shape or not target.numel())):
+        return theirs(keys, *args, **options)
+    activation = "gelu" if options.get("use_gelu") else "relu"
+    result, start = a.new_empty(shape), perf_counter()
+    try:
+        tiers.gemm(
+            *map(to_array, (a, b, *c)),
+            alpha=options.get("alpha", 1),
+            beta=options.get("beta", 1),
+            activation=activation if name == "_addmm_activation" else None,
+            out=to_array(result),
+            threads=torch.get_num_threads(),
+        )
+    except (TypeError, ValueError):
+        return theirs(keys, *args, **options)
+    for record in filter(None, tuple(_records)):
+        record(
+            f"torch.{name.removesuffix('.out')}", name_of(a.dtype), 2 * work, perf_counter() - start
+        )
+    return result if target is None else target.resize_(shape).copy_(result)
+
+
+def _widen(dtypes: list[torch.dtype], theirs: Any, keys: Any, /, *args: Any, **options: Any) -> Any:
+    dtype = args[0].dtype
+    if dtype not in dtypes or any(x.dtype is not dtype for x in args[:3] if isinstance(x, Tensor)):
+        return theirs(keys, *args, **options)
+    args, options = tree_map_only(Tensor, Tensor.float, (args, options))
+    return tree_map_only(Tensor, lambda x: x.to(dtype), theirs(keys, *args, **options))
