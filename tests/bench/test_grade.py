@@ -15,11 +15,37 @@ from checker.hand_ins import CUDA, PYTHON, C
 from tiers import bench
 from tiers.bench.cases import Case
 from tiers.bench.timing import Effort
-from tiers.grading import ranking, timing
-from tiers.grading.ranking import Row
+from tiers.dispatch.storage import read_json
+from tiers.grading import assessment, ranking, timing
+from tiers.grading.assessment import Assessment
+from tiers.grading.ranking import Row, Scheme
 from tiers.testing import HandIn, Verdict
 
 RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture(autouse=True)
+def one_pass(monkeypatch):
+    monkeypatch.setattr(assessment, "PASSES", 1)
+
+
+@pytest.fixture
+def speeds(monkeypatch, record):
+    """Pass every hand-in, and have its timings give these rates in turn. BLAS does 100."""
+
+    def pretend(**rates):
+        def time(hand_in, cases, threads, *_):
+            asked.append((hand_in.path.stem, threads))
+            rate, side = rates[hand_in.path.stem].pop(0), cases[0].sizes["m"]
+            own = record("own", side, *filter(None, [rate]), role="function")
+            return [own, record("numpy", side, 100)]
+
+        write({f"{name}.c": C for name in rates})
+        monkeypatch.setattr(assessment, "time_beside_blas", time)
+        monkeypatch.setattr(HandIn, "check", lambda *_, **__: Verdict("passed", ""))
+        return (asked := [])
+
+    return pretend
 
 
 def write(files):
@@ -78,7 +104,8 @@ def test_a_class_is_checked_timed_and_ranked(command):
         (saved["results"][2]["failures"][0], failed["failures"][0]),
     ]:
         assert new.keys() >= old.keys()
-    assert list(rows[0]) == list(read_csv(RELEASED / "grades-1.csv")[0])
+    assert list(rows[0])[:10] == list(read_csv(RELEASED / "grades-1.csv")[0])
+    assert read_json(RELEASED / "grades-1.json", ranking.FORMAT, ranking.VERSION) == released
 
 
 @pytest.mark.slow
@@ -96,7 +123,7 @@ def test_one_bad_hand_in_costs_the_others_nothing(command):
     )
     command("grade", "class", "--sizes", "70", "--time-limit", "600", "--memory-limit", "400MB")
     rows = {row["name"][0]: (row["rank"], row["status"], row["diagnosis"]) for row in read_csv()}
-    assert {rows["1"], rows["6"]} == {("1", "passed", ""), ("2", "passed", "")}
+    assert all(rows[x] in (("1", "passed", ""), ("2", "passed", "")) for x in "16")
     assert rows["5"][1] == "passed"
     assert rows["2"] == ("", "crash", "it was stopped for using more than 0.4 GB of memory")
     assert (rows["3"][1], "m == n" in rows["3"][2]) == ("crash", True)
@@ -109,27 +136,54 @@ def test_an_endless_flood_ends_at_the_time_limit(command):
     assert read_csv()[0]["diagnosis"] == "it did not finish in 1 s"
 
 
-def test_a_hand_in_that_is_too_slow_is_timed_on_a_small_size(monkeypatch, record):
-    def time(hand_in, cases, threads, unit):
-        rates = [0.01] * (cases[0].sizes["m"] == 66)
-        return [record(x, cases[0].sizes["m"], *rates, role=x) for x in ("function", "peer")]
+def test_a_hand_in_that_is_too_slow_is_timed_on_a_small_size(command, speeds):
+    speeds(a=[None, 90])
+    command("grade", "class", "--sizes", "600", "--multiple-of", "6")
+    (row,) = read_csv()
+    assert (row["timed_on"], row["gflops"], row["points"]) == ("66x66x66", "90", "40")
+    assert "skipped at 600x600x600" in row["note"]
 
-    write({"a.c": C})
-    monkeypatch.setattr(ranking, "time_beside_blas", time)
-    monkeypatch.setattr(HandIn, "check", lambda *_, **__: Verdict("passed", ""))
-    row = ranking.assess(
-        "a", "a.c", HandIn("class/a.c"), [Case.of(600, 600, 600)], 1, multiple_of=6
-    )
-    assert (row.timed_on, row.gflops) == ("66x66x66", pytest.approx(0.01))
-    assert row.note.startswith("skipped at 600x600x600")
+
+def test_hand_ins_that_cannot_be_told_apart_tie(command, speeds, monkeypatch):
+    monkeypatch.setattr(assessment, "PASSES", 3)
+    asked = speeds(a=[60, 62, 61], b=[30, 63, 58], c=[59, 59, 59], d=[20, 10, 15])
+    out = command("grade", "class", "--goal", "60%")[1]
+    assert "".join(name for name, _ in asked) == "abcd" * 3
+    columns = ("name", "rank", "gflops_low", "gflops", "gflops_high", "points_low", "points")
+    assert [" ".join(row[x] for x in columns) for row in read_csv()] == [
+        "a 1 58.25 61 63.86 69 70",
+        "c 1 57.28 59 60.77 69 70",
+        "b 1 29.13 58 64.89 55 70",
+        "d 4 9.709 15 20.6 45 50",
+    ]
+    assert "61.0 (58.3-63.9)" in out and "seems busy: 2 speeds varied" in out
+
+
+def test_no_more_threads_are_timed_than_there_are_cores(command, speeds, monkeypatch):
+    monkeypatch.setattr("tiers.cli.grade.cores", lambda: 2)
+    asked = speeds(a=[50])
+    assert "2 and not 4" in command("grade", "class", "--threads", "4")[1]
+    assert asked == [("a", 2)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "points"),
+    [
+        ({"status": "failed", "diagnosis": "ragged edge"}, 20),
+        ({"status": "failed", "diagnosis": "wrong values"}, 0),
+        ({"status": "passed", "library": "only"}, 0),
+        ({"status": "passed"}, 40),
+    ],
+)
+def test_points_with_no_speed(fields, points):
+    assert Scheme().points(Row(name="", file="", **fields), None) == points
 
 
 def test_the_order_is_by_speed_among_those_that_compete():
     def row(name, status="passed", gflops=None, side=512, library=""):
         timed_on = "x".join([str(side)] * 3)
-        return Row(
-            name=name, file="", status=status, gflops=gflops, timed_on=timed_on, library=library
-        )
+        speeds = dict.fromkeys(("gflops", "gflops_low", "gflops_high"), gflops)
+        return Row(name=name, file="", status=status, timed_on=timed_on, library=library, **speeds)
 
     rows = [
         *(
@@ -140,7 +194,7 @@ def test_the_order_is_by_speed_among_those_that_compete():
         *(row("untimed"), row("small", gflops=9, side=64), row("slow", gflops=1)),
         row("fast", gflops=2, library="partly"),
     ]
-    assert [(x.rank, x.name) for x in ranking.ranked(rows, [Case.of(512, 512, 512)])] == [
+    assert [(x.rank, x.name) for x in ranking.ranked(rows, [Case.of(512, 512, 512)], Scheme())] == [
         *((1, "fast"), (2, "slow"), (3, "small")),
         *((None, name) for name in ("untimed", "library", "failed", "error")),
     ]
@@ -162,16 +216,17 @@ def test_names_stay_text_in_the_csv():
     ] == names
 
 
-def test_an_interrupted_run_keeps_its_rows_and_the_last_whole_run(command, monkeypatch):
-    def assess(name, file, *args, **options):
-        if name == "b":
+def test_an_interrupted_run_keeps_its_rows_and_the_last_whole_run(command, speeds, monkeypatch):
+    def time(self, time=Assessment.time):
+        if self.row.name == "b":
             raise KeyboardInterrupt
-        return Row(name=name, file=file, status="failed")
+        time(self)
 
-    write({"a.py": PYTHON, "b.py": PYTHON})
-    monkeypatch.setattr(ranking, "assess", assess)
+    speeds(a=[50], b=[])
+    monkeypatch.setattr(Assessment, "time", time)
     assert command("grade", "class")[0] == 130
-    assert [row["name"] for row in read_csv("results/grades-partial.csv")] == ["a"]
+    rows = read_csv("results/grades-partial.csv")
+    assert [(row["name"], row["gflops"]) for row in rows] == [("a", "50"), ("b", "")]
     assert not Path("results/grades.csv").exists()
 
 
@@ -180,6 +235,8 @@ def test_an_interrupted_run_keeps_its_rows_and_the_last_whole_run(command, monke
     [
         (["absent"], "is absent"),
         (["class/a.c"], "is a file"),
+        (["class", "--points", "70"], "two whole numbers"),
+        (["class", "--goal", "0.5"], "a percentage"),
         (["class", "--files", "*.cu"], "found no hand-in"),
         (["class", "--sizes", "100", "--multiple-of", "8"], "no multiple of 8"),
         (["class", "--multiple-of", "100000"], "at most"),

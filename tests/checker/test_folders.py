@@ -45,20 +45,20 @@ def test_each_student_has_a_file_or_a_subfolder(write):
     )
     if can_link := os.name != "nt":
         Path("hal.c").symlink_to("nowhere")
-    entries, others = folders.find(Path(), "gemm", skip=Path("results"))
-    assert [(name, path.as_posix(), problem[:24]) for name, path, problem in entries] == [
+    entries, others, _ = folders.find(Path(), "gemm", skip=Path("results"))
+    assert [(x.students[0].name, x.file, x.problem[:24]) for x in entries] == [
         ("ada.v2", "ada.v2.PY", ""),
         ("Bo, Li", "Bo, Li/src/GEMM.C", ""),
         ("cy", "cy/both.ipynb", ""),
         ("cy", "cy/both.pyx", ""),
         ("dan", "dan/only.py", ""),
         ("eve", "eve", "none of its files define"),
-        ("fay", "fay", "it has no file to grade "),
+        ("fay", "fay", "fay/work.zip: it does no"),
         *[("hal", "hal.c", "the file cannot be read")] * can_link,
     ]
-    assert others == [Path("gus.cpp")]
+    assert others == ["gus.cpp"]
     chosen = folders.find(Path(), "gemm", "gemm.c")[0]
-    assert [entry.name for entry in chosen if not entry.problem] == ["Bo, Li"]
+    assert [entry.students[0].name for entry in chosen if not entry.problem] == ["Bo, Li"]
 
 
 def returns(expression, imports="import numpy as np"):

@@ -16,7 +16,7 @@ COMMANDS = {
     "bench": "verify and time the ladder, the suite or your own kernels",
     "check": "check kernels, each in its own process, and say why one is wrong",
     "gpu": "time the GPU tiers beside torch, on shapes of every kind",
-    "grade": "check, time and rank a folder of hand-ins",
+    "grade": "check, time and mark a class's folder or archive",
     "handout": "write a copy of the course for students, without solutions",
     "info": "show the CPU, the libraries, and which tiers run here",
     "lessons": "copy the lessons into a folder, and open them",

@@ -2,5 +2,5 @@
 
 Read `hand_in` first. `languages` loads each kind of file, and `isolation` gives it a process of its
 own. `grade` checks one and has `timing` time it. For a whole class, `folders` finds the files,
-`libraries` looks into them, and `ranking` orders and saves the results.
+with `archives` and `platforms`. `assessment` makes a row of each, and `ranking` marks the rows.
 """

@@ -1,71 +1,161 @@
-"""Finds each student's hand-in in a folder, which has a file or a subfolder for each of them."""
+"""Finds each student's hand-in in a class's folder, or in an archive of one."""
 
 import os
-from collections.abc import Iterator
+import shutil
+import unicodedata
+from collections import defaultdict
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
+from tiers.grading import archives
+from tiers.grading.archives import Unpacker
 from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages import LANGUAGES, notebook
+from tiers.grading.platforms import COPY_NUMBER, METADATA, Export, Student
+from tiers.testing.compiler import new_folder
 
-#: What tools leave behind, beside the names that begin with a dot.
-CLUTTER = ("__MACOSX", "__pycache__", "__init__.py", "site-packages", "Thumbs.db", "desktop.ini")
+#: How many archives may lie inside one another in a student's work.
+MOST_NESTED = 3
 
 
 class Entry(NamedTuple):
-    """A student's file, or their subfolder and why nothing in it can be graded."""
+    """A file to grade, or why there is none. `file` is its name in the folder or archive."""
 
-    name: str
+    students: tuple[Student, ...]
+    file: str
     path: Path
     problem: str = ""
+    #: What was left out of the student's work, and why.
+    note: str = ""
 
 
-def find(
-    folder: Path, function: str, pattern: str = "*", skip: Path | None = None
-) -> tuple[list[Entry], list[Path]]:
-    """Return the entries, by name, and the other files that lie directly in `folder`.
+class Found(NamedTuple):
+    """The entries by name, the files that are no student's, and the platform that named them."""
 
-    Only files whose name matches `pattern` count. `skip` is a subfolder that is no student's.
-    """
-    entries, others = [], []
-    for path in sorted(folder.iterdir(), key=lambda path: (path.name.casefold(), path.name)):
-        if _is_clutter(path.name) or (skip and path.resolve() == skip.resolve()):
-            continue
-        if path.is_dir():
-            entries += _in_subfolder(path, function, pattern)
-        elif _is_wanted(path, pattern):
-            entries.append(Entry(path.stem, path, _unreadable(path)))
+    entries: list[Entry]
+    ignored: list[str]
+    platform: str
+
+
+def find(source: Path, function: str, pattern: str = "*", skip: Path | None = None) -> Found:
+    """Only files whose name matches `pattern` count. `skip` is a subfolder that is no student's."""
+    folder = root = source if source.is_dir() else new_folder()
+    refused = {} if root == source else Unpacker(archives.CLASS_LIMIT).unpack(source, root)
+    paths = [x for x in _listed(folder) if not (skip and x.resolve() == skip.resolve())]
+    # Gradescope puts all into one more folder, and so do people who zip a folder.
+    alone = len(paths) == 1 and paths[0].is_dir() and not Export(folder, paths).platform
+    if alone and (root != source or Export(paths[0], _listed(paths[0])).platform):
+        paths = _listed(folder := paths[0])
+
+    ignored, refusals = [], defaultdict(list)
+    for name, why in refused.items():
+        inside = folder in (root / name).parents and (root / name).relative_to(folder).parts
+        notes = refusals[folder / inside[0]] if inside and inside[0] != ".." else ignored
+        notes.append(f"{name.as_posix()} is refused: {why}")
+    # A student gets a row even if none of their files is there.
+    export = Export(folder, {*paths, *refusals})
+    paths += [*refusals, *(folder / Path(name).name for name in export.submitters)]
+
+    works: dict[object, _Work] = defaultdict(_Work)
+    for path in sorted(set(paths), key=_by_name):
+        students, own_name = export.owners(path.name)
+        stem, is_archive = archives.ENDING.subn("", path.name)
+        if students:
+            work = works[students[0]._replace(late=False)]
+        elif is_archive or path.is_dir() or path in refusals or _is_wanted(path, pattern):
+            work, students = (
+                works[path],
+                (Student(stem if is_archive or path.is_dir() else path.stem),),
+            )
         else:
-            others.append(path)
-    return entries, others
+            ignored += [path.name] * (path.name != METADATA)
+            continue
+        work.students = tuple(x._replace(name=_composed(x.name)) for x in students)
+        work.uploads[path] = own_name
+        work.notes += refusals[path]
+    entries = [entry for work in works.values() for entry in work.entries(function, pattern)]
+    return Found(entries, ignored, export.platform)
 
 
-def _in_subfolder(folder: Path, function: str, pattern: str) -> list[Entry]:
-    """Of several files, take those that define the function. The rest are helpers or tests."""
-    files = list(_walk(folder))
-    wanted = [file for file in files if _is_wanted(file, pattern)]
-    chosen = wanted if len(wanted) == 1 else [file for file in wanted if _defines(file, function)]
-    if chosen:
-        return [Entry(folder.name, file, _unreadable(file)) for file in chosen]
-    names = ", ".join(file.name for file in (wanted or files)[:5])
-    if wanted:
-        problem = f"none of its files defines {function}: {names}"
-    else:
-        kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
-        problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
-    return [Entry(folder.name, folder, problem)]
+class _Work:
+    """All that one student, or one group, has handed in."""
+
+    def __init__(self) -> None:
+        self.students: tuple[Student, ...] = ()
+        self.unpacker = Unpacker(archives.STUDENT_LIMIT)
+        #: What lies in the class's folder, and the student's own name for it if that is another.
+        self.uploads: dict[Path, str] = {}
+        #: Each file at any depth, and its name in the report.
+        self.files: dict[Path, str] = {}
+        self.notes: list[str] = []
+
+    def entries(self, function: str, pattern: str) -> list[Entry]:
+        """Of several files, take those that define the function. The rest are helpers or tests."""
+        for path, upload in self._under_own_names().items():
+            self._add(path, upload.name, 0)
+        files, note = self.files, "; ".join(self.notes[:3])
+        wanted = [file for file in files if _is_wanted(file, pattern)]
+        chosen = wanted if len(wanted) == 1 else [x for x in wanted if _defines(x, function)]
+        if chosen:
+            return [Entry(self.students, files[x], x, _unreadable(x), note) for x in chosen]
+        names = ", ".join(file.name for file in (wanted or list(files))[:5])
+        if wanted:
+            problem = f"none of its files defines {function}: {names}"
+        else:
+            kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
+            problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
+        first = next(iter(self.uploads))
+        return [Entry(self.students, first.name, first, f"{note}; {problem}".removeprefix("; "))]
+
+    def _under_own_names(self) -> dict[Path, Path]:
+        """Copy the files that a platform has renamed, so that each finds its headers again."""
+        renamed = [x for x, own_name in self.uploads.items() if own_name and not _unreadable(x)]
+        places = {path: path for path in self.uploads if path not in renamed}
+        folder = new_folder()
+        for upload in sorted(renamed, key=lambda x: int((COPY_NUMBER.findall(x.name) or "0")[0])):
+            own_name = self.uploads[upload].lstrip(".")
+            if (path := folder / COPY_NUMBER.sub("", own_name)) in places:
+                self.notes.append(f"{places[path].name} is replaced by a later upload")
+            places[path] = upload
+            for copy in {path, folder / own_name}:  # The number may be the student's own.
+                shutil.copy(upload, copy)
+        return places
+
+    def _add(self, path: Path, label: str, depth: int) -> None:
+        if path.is_dir():
+            for child in _listed(path):
+                if not (child.is_symlink() and child.is_dir()):
+                    self._add(child, f"{label}/{child.name}", depth)
+        elif not archives.ENDING.search(path.name):
+            if os.path.lexists(path):
+                self.files[path] = _composed(label)
+        elif depth == MOST_NESTED:
+            self.notes.append(f"{label} is refused: it lies inside {depth} other archives")
+        elif path.is_file():
+            try:
+                refused = self.unpacker.unpack(path, folder := new_folder()).items()
+                self.notes += (f"{label}/{x.as_posix()} is refused: {why}" for x, why in refused)
+            except ValueError as error:
+                self.notes.append(f"{label}: {error}")
+            self._add(folder, label, depth + 1)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _is_clutter(name))
-        yield from (Path(parent, name) for name in sorted(files) if not _is_clutter(name))
+def _listed(folder: Path) -> list[Path]:
+    """Return what is in a folder, but for clutter. One that cannot be read seems empty."""
+    _, folders, files = next(os.walk(folder), (folder, [], []))
+    names = (x for x in folders + files if not archives.is_clutter(x) and x != "__init__.py")
+    return sorted((folder / name for name in names), key=_by_name)
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in CLUTTER
+def _by_name(path: Path) -> tuple[str, str]:
+    return path.name.casefold(), path.name
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent as a character of its own. Join it to its letter, as others do."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _is_wanted(path: Path, pattern: str) -> bool:

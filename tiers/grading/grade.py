@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Any
 
+import psutil
 from numpy.typing import DTypeLike
 
 from tiers.bench import ladder
 from tiers.bench.cases import Case
 from tiers.bench.records import Record
+from tiers.core.system import useful_cpus
 from tiers.grading.hand_in import HandIn, Verdict
 from tiers.grading.isolation import MEMORY_LIMIT, TIME_LIMIT
 from tiers.grading.timing import Timer
 from tiers.testing.cases import dtype_name
-
-ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def grade(
         What to time it on. A size on which one call would take over a tenth of `time_limit`
         is skipped.
     threads : int
-        The most threads that it, and NumPy, may use.
+        The most threads that it, and NumPy, may use. It is cut down to the number of cores.
     dtype : dtype-like
         The dtype of the check and of the timing.
     **options
@@ -109,18 +109,25 @@ def grade(
     check_multiples(cases, unit)
     if not (verdict := hand_in.check(dtypes=dtype_name(dtype), **options)):
         return Grade(hand_in.name, verdict)
-    return Grade(hand_in.name, verdict, time_beside_blas(hand_in, cases, counts[0], unit))
+    records = time_beside_blas(hand_in, cases, min(counts[0], cores()), unit)
+    return Grade(hand_in.name, verdict, records)
 
 
 def time_beside_blas(
-    hand_in: HandIn, cases: Sequence[Case], threads: int, multiple_of: int
+    hand_in: HandIn, cases: Sequence[Case], threads: int, multiple_of: int, rounds: int = 5
 ) -> list[Record]:
     """Time a hand-in in turns with the vendor's BLAS: NumPy's, or on a GPU cuBLAS."""
     effort = ladder.effort_within(ladder.MAX_SECONDS)._replace(
-        rounds=ROUNDS, skip_seconds=hand_in.limits["time_limit"] / 10, multiple_of=multiple_of
+        rounds=rounds, skip_seconds=hand_in.limits["time_limit"] / 10, multiple_of=multiple_of
     )
     timer = Timer(hand_in, beside_blas=True)
     return [record for case in cases for record in timer.measure(case, [threads], effort)]
+
+
+def cores() -> int:
+    """Count the threads that can run at once. Any more would take turns, and be timed by luck."""
+    allowed = getattr(psutil.Process(), "cpu_affinity", list)()  # macOS has no affinity.
+    return min(filter(None, [len(allowed), os.cpu_count(), useful_cpus()]), default=1)
 
 
 def check_multiples(cases: Sequence[Case], unit: int) -> None:

@@ -1,41 +1,29 @@
 """A class's results: a `Row` for each hand-in, their order, and the files that hold them."""
 
-import csv
-import io
-import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tiers
-from tiers.bench import hardware, results
+from tiers.bench import hardware
 from tiers.bench.cases import Case
-from tiers.bench.tables import columns, figure, percent, plain
-from tiers.dispatch.storage import write_atomically, write_json
-from tiers.grading.grade import Grade, time_beside_blas
-from tiers.grading.hand_in import HandIn
-from tiers.grading.libraries import library_use
+from tiers.bench.tables import columns, figure, percent
+from tiers.dispatch.storage import write_json
+from tiers.grading.spreadsheets import write_csv
 
 FORMAT, VERSION = "gemm-tiers-grades", 1
-#: Three Python loops need minutes at the usual sizes. They are timed on a square of this side.
-SMALL = 64
 # The table cuts its last column here. The files hold all of it.
 MOST_CHARACTERS = 90
 STATUSES = ("passed", "failed", "timeout", "crash", "error")
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-NOT_TEXT = re.compile(
-    r"[\s=+\-@'].*|[\d\s.,:/%$()+-]*\d[\d\s.,:/%$()e+-]*|true|false"
-    r"|[\d\s./-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*\d[\d\s,./-]*",
-    re.IGNORECASE | re.DOTALL,
-)
+#: The diagnoses of code that is right but at its edges.
+NEARLY_RIGHT = ("empty matrix", "ragged edge", "k tail")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One hand-in. docs/api.md describes the fields."""
+    """One hand-in of one student. docs/api.md describes the fields."""
 
     rank: int | None = None
     name: str
@@ -47,68 +35,63 @@ class Row:
     timed_on: str = ""
     library: str = ""
     note: str = ""
+    gflops_low: float | None = None
+    gflops_high: float | None = None
+    points: int = 0
+    points_low: int = 0
+    id: str = ""
+    email: str = ""
+    late: bool = False
     #: What only the JSON file holds.
     evidence: dict[str, Any] = field(default_factory=dict)
 
-
-def assess(
-    name: str, file: str, hand_in: HandIn, cases: Sequence[Case], threads: int, **options: Any
-) -> Row:
-    """Check a hand-in with the `options` of `check_gemm`. If it is right, time it on `cases`."""
-    verdict = hand_in.check(**options)
-    evidence = {x: asdict(verdict)[x] for x in ("cases", "failures", "details")}
-    evidence["records"] = []
-    row = Row(name=name, file=file, status=verdict.status, evidence=evidence)
-    if not verdict:
-        notes = [f"{x.advice} Smallest case: {x.case}" for x in verdict.failures]
-        return replace(row, diagnosis=verdict.message, note="".join(notes[:1]))
-
-    unit, dtype, notes = options["multiple_of"], cases[0].dtype, []
-    grade = Grade(name, verdict, time_beside_blas(hand_in, cases, threads, unit))
-    records, side = grade.records, -(-SMALL // unit) * unit
-    if grade.ok and any(record.status == "skipped" for record in records):
-        notes.append(grade.note)
-        small = Case.of(side, side, side, dtype=dtype)
-        grade = Grade(name, verdict, time_beside_blas(hand_in, [small], threads, unit))
-        records = records + grade.records
-    row = replace(row, evidence=evidence | {"records": list(map(results.to_row, records))})
-    if not grade.ok:
-        return replace(row, status="failed", diagnosis=grade.note)
-
-    m, n, k, _ = max(cases, key=lambda case: case.nbytes).sizes.values()
-    use = library_use(hand_in, (m, n, k), dtype)
-    row = replace(row, library=use.extent)
-    notes += [f"calls {use.calls}"] if use.calls else []
-    if any(record.tier == "cudasim" for record in records):
-        return replace(row, note="checked on the simulator: there is no GPU here to time it on")
-    own = [record for record in grade.records if record.role == "function"]
-    if any(map(hardware.describe().is_above_peak, own)):
-        notes.append("faster than the measured peak: does it use more threads, or skip work?")
-    timed_on = " ".join(record.case for record in own) if grade.gflops else ""
-    speed: dict[str, Any] = {"gflops": grade.gflops, "share_of_blas": grade.share}
-    return replace(row, **speed, timed_on=timed_on, note="; ".join(notes))
+    @property
+    def remarks(self) -> str:
+        """What a marker, or the student, should know of it."""
+        flags = ["LATE"] * self.late + ["ONLY A LIBRARY"] * (self.library == "only")
+        return ": ".join(filter(None, [*flags, self.diagnosis, self.note]))
 
 
-def ranked(rows: Sequence[Row], cases: Sequence[Case]) -> list[Row]:
-    """Sort the rows, and number those that are right, timed, and not just a call of a library.
+class Scheme(NamedTuple):
+    """The points for a right product, and those for a speed of `goal` times that of BLAS."""
 
-    The fastest come first, and those that were timed only on the small size after all others.
+    right: int = 40
+    speed: int = 30
+    goal: float = 0.5
+
+    def points(self, row: Row, gflops: float | None) -> int:
+        """Return what a hand-in earns if this is its true rate."""
+        if row.status != "passed" or row.library == "only":
+            return self.right // 2 * (row.diagnosis in NEARLY_RIGHT)
+        share = gflops / row.gflops * (row.share_of_blas or 0) if gflops and row.gflops else 0
+        return self.right + round(self.speed * min(share / self.goal, 1))
+
+
+def ranked(rows: Sequence[Row], cases: Sequence[Case], scheme: Scheme) -> list[Row]:
+    """Sort the rows, give them points, and rank those that are right, timed and no library's.
+
+    A rank is one more than the number of hand-ins that are clearly faster, so others tie. Those
+    that were timed only on the small size come after all others, and get no points for speed.
     """
     asked = " ".join(case.name for case in cases)
+    rivals = [row for row in rows if row.gflops and row.library != "only"]
 
-    def competes(row: Row) -> bool:
-        return row.gflops is not None and row.library != "only"
+    def marked(row: Row) -> Row:
+        full = row.timed_on == asked
+        best = full, row.gflops_high or 0
+        ahead = sum((x.timed_on == asked, x.gflops_low or 0) > best for x in rivals)
+        low, high = (scheme.points(row, x if full else None) for x in (row.gflops_low, best[1]))
+        return replace(row, rank=1 + ahead if row in rivals else None, points=high, points_low=low)
 
     def order(row: Row) -> tuple[Any, ...]:
-        speed = (row.timed_on != asked, -(row.gflops or 0))
-        return STATUSES.index(row.status), not competes(row), row.library == "only", *speed
+        place = row.rank is None, row.rank, row.library == "only"
+        return STATUSES.index(row.status), *place, -(row.gflops or 0)
 
-    in_order = enumerate(sorted(rows, key=order), 1)
-    return [replace(row, rank=place) if competes(row) else row for place, row in in_order]
+    return sorted(map(marked, rows), key=order)
 
 
-def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> str:
-    """Write the rows as CSV and as JSON, which has `about` too. Return the two files' names."""
+def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> list[Path]:
+    """Write the rows as CSV and as JSON, which has `about` too. Return the two files."""
     created, machine = datetime.now(UTC).isoformat(timespec="seconds"), hardware.describe()
     about = {
         "release": tiers.__version__,
@@ -119,33 +102,21 @@ def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> str:
     names = [column.name for column in fields(Row) if column.name != "evidence"]
     found = [{name: getattr(row, name) for name in names} | row.evidence for row in rows]
     write_json(json_path := stem.with_suffix(".json"), FORMAT, VERSION, about | {"results": found})
-
-    writer = csv.writer(text := io.StringIO())
-    writer.writerows([names, *([_cell(row[name]) for name in names] for row in found)])
-    # Without the byte order mark, Excel reads the file in a local code page.
-    write_atomically(csv_path := stem.with_suffix(".csv"), text.getvalue().encode("utf-8-sig"))
-    return plain(f"{csv_path} and {json_path}")
+    lines = [names, *([row[name] for name in names] for row in found)]
+    write_csv(csv_path := stem.with_suffix(".csv"), lines)
+    return [csv_path, json_path]
 
 
 def table(rows: Sequence[Row]) -> str:
     """Return the rows as text."""
-    lines = [["hand-in", "rank", "status", "GFLOP/s", "of BLAS", "timed on", "remarks"]]
+    lines = [["student", "rank", "status", "points", "GFLOP/s", "of BLAS", "remarks"]]
+    names = [row.name for row in rows]
     for row in rows:
-        speed = [figure(row.gflops) if row.gflops else "-", percent(row.share_of_blas)]
-        remarks = row.diagnosis or "ONLY A LIBRARY: " * (row.library == "only") + row.note
-        if len(remarks) > MOST_CHARACTERS:
+        rates = [figure(x) for x in (row.gflops, row.gflops_low, row.gflops_high) if x]
+        speed = "{} ({}-{})".format(*rates) if rates else "-"
+        if len(remarks := row.remarks) > MOST_CHARACTERS:
             remarks = f"{remarks[: MOST_CHARACTERS - 3]}..."
-        place = [row.file, str(row.rank or "-"), row.status]
-        lines.append([*place, *speed, row.timed_on or "-", remarks])
+        name = f"{row.name} ({Path(row.file).name})" if names.count(row.name) > 1 else row.name
+        marks = [str(row.rank or "-"), row.status, str(row.points)]
+        lines.append([name, *marks, speed, percent(row.share_of_blas), remarks])
     return columns(lines)
-
-
-def _cell(value: object) -> object:
-    """Round a figure. Put an apostrophe before text that a spreadsheet would not leave alone."""
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    if not isinstance(value, str):
-        return value
-    # Control characters and bytes that were not UTF-8 are spelled out.
-    text = "".join(plain(x) if unicodedata.category(x) in ("Cc", "Cs") else x for x in value)
-    return f"'{text}" if NOT_TEXT.fullmatch(unicodedata.normalize("NFKC", text)) else text
