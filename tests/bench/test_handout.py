@@ -38,7 +38,13 @@ def test_no_solution_is_in_it(copy):
     files = [path for path in copy.rglob("*") if path.is_file()]
     assert not [x for x in files if {"solutions", "tests", ".git"} & set(x.relative_to(copy).parts)]
     assert not [x for x in files if x.suffix == ".so" or x.name.startswith("my_gemm")]
-    assert "solutions" not in (copy / "notebooks/README.md").read_text(encoding="utf-8")
+
+
+def test_nothing_points_to_the_solutions_or_to_the_edition(copy):
+    pointer = re.compile(r"solutions/|the\s+solutions|\bedition\b", re.IGNORECASE)
+    pages = [*copy.rglob("*.md"), *copy.rglob("*.ipynb"), copy / "Makefile"]
+    assert [x.name for x in pages if pointer.search(x.read_text(encoding="utf-8"))] == []
+    assert "make.py install" in (copy / "Makefile").read_text(encoding="utf-8")
 
 
 def test_every_link_leads_somewhere(copy):
@@ -57,7 +63,7 @@ def test_it_has_what_the_build_and_make_notebooks_need(copy):
     sources = [
         x for x in ROOT.glob("tiers/**/*") if x.suffix in (".py", ".pyx", ".h", ".cu", ".md")
     ]
-    needed = [*sources, *ROOT.glob("docs/jupyterlab/*"), ROOT / "setup.py", ROOT / "Makefile"]
+    needed = [*sources, *ROOT.glob("docs/jupyterlab/*"), ROOT / "setup.py"]
     assert all((copy / x.relative_to(ROOT)).read_bytes() == x.read_bytes() for x in needed)
 
 

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dtype", default="float32", metavar="DTYPE", help="(default: float32)")
     add("--threads", metavar="N", help="the most that each may use (default: 1)")
     about = f"for a right product, and for speed (default: {usual.right},{usual.speed})"
-    add("--points", type=_points, default=usual[:2], metavar="RIGHT,SPEED", help=about)
+    add("--points", type=_points, default=usual, metavar="RIGHT,SPEED", help=about)
     about = f"the share of BLAS that earns all points for speed (default: {100 * usual.goal:g})"
     add("--goal", type=_share, metavar="PERCENT", help=about)
     hand_ins.add_check_options(parser)
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         cases = ladder.cases_of(arguments.sizes(args.sizes or [str(side)]), dtype)
         check_multiples(cases, args.multiple_of)
     asked = _one(arguments.thread_counts([args.threads or "1"]), "--threads")
-    threads, scheme = min(asked, cores()), Scheme(*args.points, args.goal or Scheme().goal)
+    threads, scheme = min(asked, cores()), args.points._replace(goal=args.goal or args.points.goal)
     entries, ignored, platform = _find(source := Path(args.folder).expanduser(), args)
     loaded = {x: hand_ins.read(str(x.path), args, [dtype]) for x in entries if not x.problem}
     out = arguments.output_folder(args.out, "grades.csv", f"{platform}.csv")
@@ -106,10 +106,10 @@ def _wrote(paths: Sequence[Path]) -> str:
     return plain(f"wrote {', '.join(map(str, paths))}")
 
 
-def _points(text: str) -> tuple[int, int]:
+def _points(text: str) -> Scheme:
     if not (found := re.fullmatch(r"\s*(\d+)\s*,\s*(\d+)\s*", text)):
         raise argparse.ArgumentTypeError(f"it takes two whole numbers, as in 40,30, not {text!r}")
-    return int(found[1]), int(found[2])
+    return Scheme(int(found[1]), int(found[2]))
 
 
 def _share(text: str) -> float:

@@ -40,11 +40,15 @@ This copy has no solutions and no tests, so `make test` and `make docs` do not w
 LINK = re.compile(r"!?\[([^][]*)]\(([^()\s#]+)(#[^()\s]*)?\)")
 # A sentence goes on until a full stop that is followed by a space, or until the paragraph ends.
 IN_SENTENCE = r"(?:(?![.?!]\s|\n\s*\n|\n[-|#]).)*"
-TO_SOLUTIONS = re.compile(
-    rf"(?:^|(?<=[.?!]) |(?<=\n))(?=[A-Z]){IN_SENTENCE}"
-    rf"(?:]\([^()\s]*\bsolutions[/.]|`solutions`){IN_SENTENCE}[.?!]?",
+POINTER = r"(?:]\([^()\s]*\bsolutions[/.]|`solutions`|\b[Tt]he\s+solutions\b|docs/edition)"
+#: A row of a table, or a sentence, that points to the solutions or to the lessons with output.
+TO_ANSWERS = re.compile(
+    rf"(?<=\n)\|[^\n]*{POINTER}[^\n]*\n"
+    rf"|(?:^|(?<=[.?!]) |(?<=\n))(?=[A-Z]){IN_SENTENCE}{POINTER}{IN_SENTENCE}[.?!]?",
     re.DOTALL,
 )
+#: The Makefile's rule for that edition, its line of help, and its name in a list.
+MAKE_EDITION = re.compile(r"(?m)^edition:.*\n(\t.*\n)+\n|^.*make edition.*\n| edition,?(?= )")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,9 +73,11 @@ def run(args: argparse.Namespace) -> int:
             (copy / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / file, copy / file)
         (copy / "README.md").write_text(README, encoding="utf-8")
-        for page in [*copy.glob("docs/**/*.md"), copy / "notebooks/README.md"]:
+        for page in (x for x in copy.rglob("*.md") if not x.is_relative_to(copy / "tiers")):
             text = page.read_text(encoding="utf-8").partition("\n## Writing a lesson")[0]
             page.write_text(_for_students(text, page), encoding="utf-8")
+        for file in copy.glob("Makefile"):
+            file.write_bytes(MAKE_EDITION.sub("", file.read_text(encoding="utf-8")).encode())
         for lesson in (lessons := list(copy.glob("notebooks/*.ipynb"))):
             _clean_lesson(lesson)
         if out.exists():  # Windows will not replace even an empty folder.
@@ -101,7 +107,7 @@ def _clean_lesson(path: Path) -> None:
 
 
 def _for_students(text: str, page: Path) -> str:
-    """Drop each sentence that points to the solutions. Leave no link to a file that is absent."""
+    """Drop each sentence that points to answers. Leave no link to a file that is absent."""
 
     def relink(link: re.Match[str]) -> str:
         words, target, anchor = link[1], link[2], link[3] or ""
@@ -112,5 +118,5 @@ def _for_students(text: str, page: Path) -> str:
         return f"[{words}]({lesson}{anchor})" if (page.parent / lesson).exists() else words
 
     parts = re.split(r"(?s)(```.*?```)", text)
-    parts[::2] = (LINK.sub(relink, TO_SOLUTIONS.sub("", prose)) for prose in parts[::2])
+    parts[::2] = (LINK.sub(relink, TO_ANSWERS.sub("", prose)) for prose in parts[::2])
     return "".join(parts).rstrip() + "\n" * text.endswith("\n")
