@@ -25,8 +25,9 @@ ALLOWED = {
     "testing": LIBRARY,
     "bench": {*LIBRARY, "interop", "testing"},
     "grading": {*LIBRARY, "testing", "bench"},
-    "learn": {*LIBRARY, "interop", "testing", "bench", "grading"},
-    "cli": {*LIBRARY, "interop", "testing", "bench", "grading", "learn"},
+    "why": {*LIBRARY, "testing", "bench", "grading"},
+    "learn": {*LIBRARY, "interop", "testing", "bench", "grading", "why"},
+    "cli": {*LIBRARY, "interop", "testing", "bench", "grading", "why", "learn"},
     "torch": LIBRARY,
     **dict.fromkeys(["distributed", "layouts"], frozenset({"core", "dispatch"})),
 }

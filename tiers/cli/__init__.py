@@ -25,6 +25,7 @@ COMMANDS = {
     "sweep": "race tiers.matmul against NumPy over shapes, dtypes and layouts",
     "track": "build a fast product yourself, in eight stages",
     "tune": "measure on this CPU where tier='auto' should change tiers",
+    "why": "say what holds a right kernel back, and what to change next",
 }
 
 

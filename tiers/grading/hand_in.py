@@ -115,6 +115,7 @@ class HandIn:
         if not self.path.is_file():
             raise ValueError(f"there is no file {file}")
         self.flags, self.folder = tuple(flags), compiler.new_folder()
+        self.edit: compiler.Edit | None = None
         self.limits: dict[str, Any] = {"time_limit": time_limit, "memory_limit": memory_limit}
 
     def check(self, **options: Any) -> Verdict:
@@ -129,7 +130,7 @@ class HandIn:
     def source(self, checking: bool = False) -> Source:
         """Read the file. A byte that is not UTF-8, as in an old comment, is replaced."""
         text = self.path.read_text("utf-8-sig", errors="replace")
-        return Source(self.path, text, self.function, self.folder, self.flags, checking)
+        return Source(self.path, text, self.function, self.folder, self.flags, checking, self.edit)
 
     def load(self, checking: bool = False) -> Function:
         """Compile and run the file in this process, and return its function."""

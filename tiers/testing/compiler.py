@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
@@ -30,14 +30,22 @@ FILL_LOCALS = "-ftrivial-auto-var-init=pattern"
 OPENMP = "-fopenmp"
 STAND_IN = toolchain.HERE / "openmp"
 COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+#: Takes the assembly that was made of a file, and the file. Returns assembly to link in its place.
+Edit = Callable[[str, Path], str]
 
 
-def link(source: Path, flags: Sequence[str] = (), *, program: bool = False) -> Path:
+def link(
+    source: Path, flags: Sequence[str] = (), *, program: bool = False, edit: Edit | None = None
+) -> Path:
     """Turn a C file into a shared library beside it, or a `program`, and return its path."""
     system = toolchain.SYSTEM
     built = source.with_suffix(system.program_suffix if program else system.suffix)
     kind = [] if program else toolchain.library_flags(built)
     stand_in = [str(STAND_IN / "stand_in.c"), "-pthread"] * _needs_stand_in(flags)
+    if edit:  # A table of jumps may have entries that are too small for the edited code.
+        assembly = translate(source, [*flags, "-S", "-g1", "-fno-jump-tables"])
+        text, source = edit(assembly, source), source.with_name(f"{source.name}.s")
+        source.write_text(text, encoding="utf-8")
     _compile(source, [*kind, *flags, *stand_in], built)
     return built
 
@@ -48,12 +56,14 @@ def translate(source: Path, flags: Sequence[str]) -> str:
     return text.read_text("utf-8", errors="replace")
 
 
-def link_cython(source: Path, flags: Sequence[str] = (), *, annotate: bool = False) -> Path:
+def link_cython(
+    source: Path, flags: Sequence[str] = (), *, annotate: bool = False, edit: Edit | None = None
+) -> Path:
     """Turn a .pyx file into an extension module beside it, and return the module's path."""
     options = ["-3", "--fast-fail", *["-a"] * annotate, *(x for x in flags if x.startswith("-I"))]
     toolchain.run([sys.executable, "-m", "cython", *options, source.name], source.parent)
     python = [f"-I{sysconfig.get_path('include')}", *toolchain.SYSTEM.python_flags]
-    return link(source.with_suffix(".c"), [*python, *flags])
+    return link(source.with_suffix(".c"), [*python, *flags], edit=edit)
 
 
 def load_extension(name: str, path: Path) -> ModuleType:

@@ -26,6 +26,7 @@ class Source(NamedTuple):
     flags: tuple[str, ...] = ()
     #: Whether it will be checked and not timed, so that it can be built to show its mistakes.
     checking: bool = False
+    edit: compiler.Edit | None = None
 
     def compiler_flags(self) -> list[str]:
         """Return the flags for C, or for the C that Cython writes."""
@@ -42,7 +43,8 @@ class Source(NamedTuple):
         if not (library := folder / f"built{toolchain.SYSTEM.suffix}").exists():
             (folder / name).write_text(text, encoding="utf-8")
             try:
-                link(folder / name, [*flags, *self.compiler_flags()]).rename(library)
+                flags = [*flags, *self.compiler_flags()]
+                link(folder / name, flags, edit=self.edit).rename(library)
             except compiler.CompileError as error:
                 raise does_not_compile(str(error)) from None
             except toolchain.NoCompilerError as error:

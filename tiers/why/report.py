@@ -1,0 +1,112 @@
+"""Weighs the causes against the measured speed, and puts the verdict into words."""
+
+import textwrap
+from dataclasses import dataclass
+
+from tiers.bench.cases import Case
+from tiers.bench.hardware import peak
+from tiers.bench.timing import Effort
+from tiers.grading.hand_in import HandIn
+from tiers.grading.isolation import HandInError
+from tiers.grading.timing import Timer
+from tiers.why.causes import NAMES, Cause, Model
+from tiers.why.instrument import READ
+from tiers.why.tracing import Shape, Trace, trace
+
+#: A second's worth. A slow kernel gets through a few dozen rows, which are like all the others.
+MOST_ACCESSES = 40_000_000
+#: What allows this share of the peak is no fault.
+ENOUGH = 0.75
+#: The model cannot tell apart two speeds that are within this factor.
+PRECISION = 1.5
+MOST_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Report:
+    """What holds a kernel back. ``print`` shows all of it."""
+
+    #: The measured speed on one thread, and the core's peak, in GFLOP/s.
+    gflops: float
+    peak: float
+    loop: Trace
+    #: The verdict, and then the others from the lowest bound up.
+    causes: list[Cause]
+
+    @property
+    def cause(self) -> Cause | None:
+        """The verdict, if there is evidence against anything."""
+        return self.causes[0] if self.causes else None
+
+    @property
+    def brief(self) -> str:
+        """The verdict, its evidence and the next change, or nothing."""
+        return f"It is held back by {x.name}. {x.evidence} {x.change}" if (x := self.cause) else ""
+
+    def __str__(self) -> str:
+        share = self.gflops / self.peak
+        parts = [
+            f"It runs at {self.gflops:.3g} GFLOP/s, {share:.0%} of one core's peak of {self.peak:.3g}."
+        ]
+        if cause := self.cause:
+            parts += [
+                f"Cause: {cause.name}, which allows about {cause.gflops:.3g} GFLOP/s. {cause.evidence}",
+                f"Next: {cause.change} See lesson {int(cause.lesson[:2])}, {cause.lesson}.ipynb.",
+            ]
+        else:
+            parts.append("No cause found: its instructions and its misses allow most of the peak.")
+        if self.gflops * PRECISION**2 < (cause.gflops if cause else self.peak):
+            parts.append(
+                "It is much slower than that. Costs can add up, the machine may be busy, and time "
+                "in a library, such as malloc's, is not traced."
+            )
+        if others := [f"{x.name} ({x.gflops:.3g} GFLOP/s)" for x in self.causes[1:]]:
+            parts.append(f"Other bounds: {', '.join(others)}.")
+        return "\n\n".join([*(textwrap.fill(x, 100) for x in parts), self._listing()])
+
+    def _listing(self) -> str:
+        loop, line = self.loop, self.loop.lines[-1]
+        rows = [
+            f"The hot loop{f', near line {line},' * bool(line)} has {len(loop.text)} instructions, "
+            f"of which {loop.multiplies} multiply, {loop.loads} load and {loop.stores} store:"
+        ]
+        for text, counts in zip(loop.text[:MOST_SHOWN], loop.counts[:, READ:], strict=False):
+            kind, region = divmod(int(counts["runs"].argmax()), len(NAMES))
+            count, note = counts[kind, region], ""
+            if count["runs"]:
+                missed = count["lines"][:, 1:].sum() / count["lines"].sum()
+                note = f"{('reads', 'writes')[kind]} {NAMES[region]}, stride {count['stride']:,}"
+                note += f", {missed:.0%} miss L1" * bool(missed >= 0.01)
+            rows.append(f"    {text:<48} {note}".rstrip())
+        return "\n".join(rows + ["    ..."] * (len(loop.text) > MOST_SHOWN))
+
+
+def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Report:
+    """Say what holds a hand-in back on one thread. It is verified and timed, unless `gflops` is given.
+
+    Raises
+    ------
+    HandInError
+        If it does not load, is wrong, or does not multiply floats itself.
+    """
+    found = trace(hand_in, shape, most=MOST_ACCESSES)
+    if not (loop := found.loop):
+        raise HandInError(
+            "no instruction of its own multiplies floats. Does a library do the work?"
+        )
+    dtype = f"float{8 * found.itemsize}"
+    if gflops is None:
+        (record,) = Timer(hand_in).measure(Case.of(*shape, dtype=dtype), [1], Effort())
+        if not record.ok:
+            raise HandInError(f"{record.status}: {record.note}")
+        gflops = record.gflops
+    most = max(peak(dtype), gflops)
+    # A kernel that clearly beats a bound has disproved it: the CPU must have hidden that cost.
+    causes = [
+        cause
+        for cause in Model(found, loop, most).causes()
+        if gflops / PRECISION < cause.gflops and max(cause.gflops, gflops) < ENOUGH * most
+    ]
+    lowest = min((cause.gflops for cause in causes), default=0)
+    causes.sort(key=lambda cause: max(cause.gflops, PRECISION * lowest))
+    return Report(gflops, most, loop, [x._replace(gflops=max(x.gflops, gflops)) for x in causes])

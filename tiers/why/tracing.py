@@ -1,0 +1,215 @@
+"""Runs a hand-in through the model of the caches, and finds its hot loop."""
+
+import ctypes
+import mmap
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+from tiers.bench.timing import at_most
+from tiers.grading.hand_in import HandIn
+from tiers.grading.isolation import run_isolated
+from tiers.packed.machine import cache_sizes
+from tiers.testing import compiler
+from tiers.why.instructions import ADD, FLOAT_REGISTER, MULTIPLY, lanes
+from tiers.why.instrument import BLOCK, KINDS, READ, WRITE, Program
+
+Shape = tuple[int, int, int]
+Integers = NDArray[np.int64]
+REGIONS = ("a", "b", "c", "stack", "other")
+LINE, WAYS, MOST_THREADS = 64, 8, 32
+#: The pages that the two TLBs hold, as on most CPUs.
+TLB_ENTRIES = (64, 2048)
+FIELDS = ("runs", "bytes", "address", "stride", "votes")
+COUNTS = np.dtype([*((name, np.int64) for name in FIELDS), ("lines", np.int64, (3, 4))])
+NO_VECTORS = ("-mgeneral-regs-only", "-fno-tree-vectorize", "-fno-tree-slp-vectorize")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What some instructions did in one call."""
+
+    text: list[str]
+    #: For each instruction, its line in the file or 0, and how often it ran.
+    lines: Integers
+    runs: Integers
+    #: `COUNTS` by instruction, kind and region.
+    counts: NDArray[np.void]
+    itemsize: int
+    #: The indices of the hot loop's instructions.
+    hot: list[int]
+    #: The bytes that each thread accessed.
+    threads: list[int]
+
+    @cached_property
+    def loop(self) -> "Trace | None":
+        """The hot loop, unless nothing multiplies."""
+        return self.part(self.hot) if self.hot else None
+
+    def part(self, indices: Sequence[int]) -> "Trace":
+        """Return what some of the instructions did."""
+        chosen = {name: getattr(self, name)[indices] for name in ("lines", "runs", "counts")}
+        return replace(self, text=[self.text[i] for i in indices], hot=[], **chosen)
+
+    @property
+    def read(self) -> dict[str, int]:
+        """The bytes read from each region."""
+        return _by_region(self.counts["bytes"][:, READ].sum(0))
+
+    @property
+    def written(self) -> dict[str, int]:
+        """The bytes written to each region."""
+        return _by_region(self.counts["bytes"][:, WRITE].sum(0))
+
+    def misses(self, level: int) -> dict[str, int]:
+        """Count the lines of each region that missed L1, L2 or L3."""
+        return _by_region(self.counts["lines"][..., level:].sum((0, 1, 3, 4)))
+
+    @property
+    def multiplies(self) -> int:
+        """How many of the instructions multiply."""
+        return sum(bool(MULTIPLY.match(x)) for x in self.text)
+
+    @property
+    def multiplied(self) -> int:
+        """How many pairs of numbers they multiplied."""
+        return int(self.runs @ [lanes(x) if MULTIPLY.match(x) else 0 for x in self.text])
+
+    @property
+    def lanes(self) -> int:
+        """How many numbers most of its additions work on."""
+        sums = list(filter(ADD.match, self.text)) or list(filter(MULTIPLY.match, self.text))
+        return sorted(map(lanes, sums))[len(sums) // 2]
+
+    @property
+    def loads(self) -> int:
+        """How many of the instructions load floats."""
+        return int(np.count_nonzero(self.floats(READ).sum(1)))
+
+    @property
+    def stores(self) -> int:
+        """How many of the instructions store floats."""
+        return int(np.count_nonzero(self.floats(WRITE).sum(1)))
+
+    def floats(self, kind: int) -> Integers:
+        """Count the loads or the stores of floats, by instruction and region."""
+        chosen = np.array([bool(FLOAT_REGISTER.search(x)) for x in self.text])
+        return np.asarray(self.counts["runs"][:, kind] * chosen[:, None])
+
+
+def _by_region(counts: Integers) -> dict[str, int]:
+    return dict(zip(REGIONS, counts.tolist(), strict=True))
+
+
+def trace(
+    hand_in: HandIn,
+    shape: Shape,
+    threads: int = 1,
+    caches: Sequence[int] | None = None,
+    most: int | None = None,
+) -> Trace:
+    """Follow one call, in a process of its own, or the `most` accesses with which it starts.
+
+    Each thread has its own caches, of the bytes in `caches` or else like this CPU's.
+    """
+    hand_in.prepare()
+    sizes = caches or cache_sizes()
+    found = run_isolated(_follow, hand_in, shape, threads, sizes, most, **hand_in.limits)
+    counts = np.array(found.pop("counts"), np.int64).view(COUNTS)[..., 0]
+    return Trace(**found | {x: np.array(found[x]) for x in ("lines", "runs")}, counts=counts)
+
+
+def _follow(
+    hand_in: HandIn, shape: Shape, threads: int, caches: Sequence[int], most: int | None
+) -> dict[str, Any]:
+    model = build("model.c", NO_VECTORS)
+    program = Program(ctypes.cast(model.note, ctypes.c_void_p).value or 0)
+    hand_in.folder, hand_in.edit = compiler.new_folder(), program.rewrite
+    function = hand_in.load()
+
+    (m, n, k), dtype = shape, np.dtype(np.float32)
+    matrices = [np.ones(x, dtype) for x in ((m, k), (k, n), (m, n))]
+    counts = np.zeros((MOST_THREADS, len(program.text), len(KINDS), len(REGIONS)), COUNTS)
+    ended: Future[None] = Future()
+
+    @ctypes.CFUNCTYPE(None)
+    def stop() -> None:
+        ended.set_result(None)
+        threading.Event().wait()
+
+    def run() -> None:
+        try:
+            with at_most(threads):
+                function(*matrices)
+            ended.set_result(None)
+        except Exception as error:
+            ended.set_exception(error)
+
+    settings: dict[str, Any] = {
+        "sets": [x // WAYS for x in (*(size // LINE for size in caches), *TLB_ENTRIES)],
+        "page_bits": [mmap.PAGESIZE.bit_length() - 1],
+        "matrices": [end for x in matrices for end in byte_bounds(x)],
+        "sites": [len(program.text) * len(KINDS)],
+        "most_threads": [MOST_THREADS],
+        "most_accesses": [most or 0],
+        "stop": [ctypes.cast(stop, ctypes.c_void_p).value],
+    }
+    for name, values in settings.items():
+        (ctypes.c_int64 * len(values)).in_dll(model, name)[:] = values
+    model.start(counts.ctypes)
+    os.environ["OMP_NUM_THREADS"] = str(threads)  # for our stand-in for OpenMP
+    # It has a thread of its own, so that we can leave it in the middle of the call.
+    threading.stack_size(64 << 20)
+    threading.Thread(target=run, daemon=True).start()
+    ended.result()
+    used = ctypes.c_int64.in_dll(model, "used").value
+    return _summed(program, counts[:used], dtype.itemsize)
+
+
+def _summed(program: Program, counts: NDArray[np.void], itemsize: int) -> dict[str, Any]:
+    """Add up the threads, and keep the instructions that ran."""
+    total = counts.view(np.int64).sum(0).view(COUNTS)
+    for name in ("address", "stride"):
+        total[name] = np.take_along_axis(counts[name], counts["runs"].argmax(0)[None], 0)[0]
+    blocks = [range(*ends) for ends in pairwise([*program.starts, len(program.text)])]
+    runs = np.repeat(total["runs"][program.starts, BLOCK, 0], list(map(len, blocks)))
+    ran, hot = np.flatnonzero(runs), _hot_loop(program, blocks, runs)
+    return {
+        "text": [program.text[i] for i in ran],
+        "lines": [program.lines[i] for i in ran],
+        "runs": runs[ran].tolist(),
+        "counts": total[ran, ..., None].view(np.int64).tolist(),
+        "itemsize": itemsize,
+        "hot": np.searchsorted(ran, hot).tolist(),
+        "threads": counts["bytes"].sum((1, 2, 3)).tolist(),
+    }
+
+
+def _hot_loop(program: Program, blocks: list[range], runs: Integers) -> list[int]:
+    """Of the blocks that multiply, take the one that ran the most instructions.
+
+    If it does not branch to its own start, the loop is all that ran about as often.
+    """
+    blocks = [x for x in blocks if runs[x[0]] and any(MULTIPLY.match(program.text[i]) for i in x)]
+    if not blocks:
+        return []
+    hot = max(blocks, key=lambda block: runs[block].sum())
+    if program.labels.get(program.text[hot[-1]].split()[-1]) == hot[0]:
+        return list(hot)
+    return np.flatnonzero((runs > 0.6 * runs[hot[0]]) & (runs < 1.7 * runs[hot[0]])).tolist()
+
+
+def build(name: str, flags: Sequence[str] = ()) -> ctypes.CDLL:
+    """Compile and load one of our C files."""
+    source = compiler.saved(name, Path(__file__).with_name(name).read_text("utf-8"))
+    return ctypes.CDLL(str(compiler.link(source, flags)))
