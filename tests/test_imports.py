@@ -1,7 +1,10 @@
 """Imports point one way, as CONTRIBUTING.md describes."""
 
 import graphlib
+import pickle
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -132,3 +135,16 @@ from tiers import blas, gemm
 #include "tiers/packed/lesson/contract.h"
 """
     assert imported(text) == {"core", "gpu", "blas", "dispatch", "packed"}
+
+
+def test_the_package_loads_numpy_only_when_a_name_is_used():
+    code = """if True:
+        import pickle, sys, tiers
+        assert "numpy" not in sys.modules and set(tiers.__all__) <= set(dir(tiers))
+        weights = pickle.load(sys.stdin.buffer)
+        assert (weights @ weights.dequantize()).shape == (2, 2)
+        from tiers import *
+        assert tiers.blocked.VARIANTS and not hasattr(tiers, "missing")
+    """
+    stored = pickle.dumps(tiers.quantize([[1.0, 2.0], [3.0, 4.0]], "int8"))
+    subprocess.run([sys.executable, "-c", code], input=stored, check=True)

@@ -2,7 +2,8 @@
 
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
-from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
 if _find_spec("tiers.core.call") is None:
     raise ImportError(
@@ -13,22 +14,19 @@ if _find_spec("tiers.core.call") is None:
 
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl
 
-from tiers.core.errors import UnsupportedError
-from tiers.core.operands import operators as _operators
-from tiers.core.operands.block_quantized import BlockQuantized
-from tiers.core.operands.quantized import Quantized, quantize
-from tiers.core.plan import Plan
-from tiers.core.rules import infer_dtype, infer_shape
-from tiers.dispatch import available, explain, gemm
-from tiers.dispatch.registry import NAMES as _TIERS
-from tiers.interop.accelerate import accelerate
-from tiers.interop.cblas import cblas_gemm
-from tiers.interop.einsum import einsum
-from tiers.interop.matmul import matmul
-from tiers.interop.tensordot import dot, tensordot
-from tiers.packed.weights.prepacked import Prepacked, prepack
-
-_operators.package.gemm, _operators.package.matmul = gemm, matmul
+if _TYPE_CHECKING:
+    from tiers.core.errors import UnsupportedError
+    from tiers.core.operands.block_quantized import BlockQuantized
+    from tiers.core.operands.quantized import Quantized, quantize
+    from tiers.core.plan import Plan
+    from tiers.core.rules import infer_dtype, infer_shape
+    from tiers.dispatch import available, explain, gemm
+    from tiers.interop.accelerate import accelerate
+    from tiers.interop.cblas import cblas_gemm
+    from tiers.interop.einsum import einsum
+    from tiers.interop.matmul import matmul
+    from tiers.interop.tensordot import dot, tensordot
+    from tiers.packed.weights.prepacked import Prepacked, prepack
 
 __version__ = "0.1.0"
 __all__ = [
@@ -52,10 +50,31 @@ __all__ = [
     "tensordot",
 ]
 
-_ON_FIRST_USE = (*_TIERS, "bench", "distributed", "layouts", "testing", "torch")
+# Each name is imported at its first use, so that `gemm-tiers run` can start without NumPy.
+_HOMES = {
+    "core.errors": "UnsupportedError",
+    "core.operands.block_quantized": "BlockQuantized",
+    "core.operands.quantized": "Quantized quantize",
+    "core.plan": "Plan",
+    "core.rules": "infer_dtype infer_shape",
+    "dispatch": "available explain gemm",
+    "interop.accelerate": "accelerate",
+    "interop.cblas": "cblas_gemm",
+    "interop.einsum": "einsum",
+    "interop.matmul": "matmul",
+    "interop.tensordot": "dot tensordot",
+    "packed.weights.prepacked": "Prepacked prepack",
+}
 
 
-def __getattr__(name: str) -> _ModuleType:
-    if name in _ON_FIRST_USE:
+def __getattr__(name: str) -> _Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return globals().setdefault(name, getattr(_import_module(f"tiers.{home}"), name))
+    if name.isalpha() and _find_spec(f"tiers.{name}"):
         return _import_module(f"tiers.{name}")
     raise AttributeError(f"module 'tiers' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

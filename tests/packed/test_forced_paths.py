@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from shared.support import UNIT_PATHS
 
-import tiers
+import tiers.packed.weights.prepacked
 from packed.kernels import VARIANTS, explain_on, gemm_on, whole_numbers
 from tiers.packed import PATHS, planning
 from tiers.packed.cpus import RECORDS

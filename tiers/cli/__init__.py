@@ -9,7 +9,6 @@ from importlib import import_module
 from typing import NoReturn
 
 import tiers
-from tiers.bench.tables import plain
 from tiers.cli.arguments import UsageError, add_command
 
 COMMANDS = {
@@ -63,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UsageError, MemoryError, OSError) as error:
+        from tiers.bench.tables import plain  # It loads NumPy.
+
         print(f"gemm-tiers: {plain(str(error) or 'out of memory')}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -1,4 +1,7 @@
-"""What the commands share: reading lists and sizes as people type them, and refusing mistakes."""
+"""What the commands share: reading lists and sizes as people type them, and refusing mistakes.
+
+What is slow to import is imported where it is used, so that ``gemm-tiers run`` starts fast.
+"""
 
 import argparse
 import math
@@ -11,11 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from tiers.bench import ladder
 from tiers.core.errors import UnsupportedError
-from tiers.testing.cases import dtype_name
 
 DTYPES_HELP = "NumPy's names and codes, or fp16, bf16, fp32, fp64"
 SIZES_HELP = "N for a square, or MxNxK for an (M, K) by a (K, N) matrix"
@@ -62,6 +61,8 @@ def chosen(words: Sequence[str] | None, what: str, known: Collection[str]) -> li
 
 def dtypes(words: Sequence[str]) -> list[str]:
     """Read "fp32, F" as NumPy's names, float32 and complex64."""
+    from tiers.testing.cases import dtype_name
+
     with as_usage_error():
         return list(dict.fromkeys(map(dtype_name, items(words, "--dtype", lower=False))))
 
@@ -109,6 +110,8 @@ def sizes(words: Sequence[str]) -> list[tuple[int, int, int]]:
 
 def thread_counts(words: Sequence[str]) -> list[int]:
     """Read "1, 2"."""
+    from tiers.bench import ladder
+
     counts = [_whole_number(item) for item in items(words, "--threads")]
     if not all(counts):
         raise UsageError(f"--threads takes whole numbers from 1, not {' '.join(words)!r}.")
@@ -143,5 +146,7 @@ def output_folder(name: str | Path, *files: str) -> Path:
 
 def progress(steps: Sequence[Any]) -> Iterable[Any]:
     """Show a bar on a terminal. Elsewhere the tables, printed as they come, are the progress."""
+    from tqdm import tqdm
+
     shown: Iterable[Any] = tqdm(steps, unit="case", leave=False, disable=None)
     return shown

@@ -1,12 +1,12 @@
 """`@` and `numpy.matmul`, for the operands that are not arrays. Both mean `tiers.gemm`."""
 
-from types import SimpleNamespace
+import sys
 from typing import Any
 
 import numpy as np
 
-#: `tiers` puts its `gemm` and `matmul` here. They need this module, so it cannot import them.
-package = SimpleNamespace()
+#: Its `gemm` and `matmul` need this module, so they are looked up only when they are called.
+package = sys.modules["tiers"]
 
 
 class MatmulOperators:
