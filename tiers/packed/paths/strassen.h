@@ -5,13 +5,16 @@
 // of the result. A second level does the same to those 7, and takes 49 in place of 64. Likewise, a
 // complex product needs only 3 real ones in place of 4.
 //
-// Each small product runs in the five loops, with its sums fused into packing and its additions
-// into the tile's store (Huang, Smith, Henry and van de Geijn, "Strassen's algorithm reloaded").
+// Each small product runs in the five loops, with its sums fused into packing, so the workspace
+// stays small (Huang, Smith, Henry and van de Geijn, "Strassen's algorithm reloaded"). A panel of
+// it is gathered in L3, and then added to the result row by row. Adding each tile to the result
+// straight from its registers was slower, since a tile's rows are short and far apart.
 //
 // Large terms cancel, so an element's error depends on the largest elements of a and b, and not
 // only on its own row and column. That is why floats need compute="strassen". Integers are exact.
 #pragma once
 #include "../plan/request.h"
+#include "shared/fetching.h"
 #include "shared/terms.h"
 
 namespace {
@@ -31,64 +34,59 @@ constexpr signed char THREE_REAL[3][3][2] = {
 // The terms of a, b or the result in one small product. Each digit of `number`, in base 7, picks a
 // row of STRASSEN for one level. `real` picks a row of THREE_REAL, if the product is complex.
 inline Terms terms_of(const Plan &plan, const Product &small, int role, int number, int real) {
-    const Matrix &x = small.matrix[role];
     const int down = role == ROLE_B ? 2 : 0, across = role == ROLE_A ? 2 : 1;  // of m, n and k
-    const ptrdiff_t sizes[] = {small.m, small.n, small.k}, side = 1 << plan.levels;
+    const ptrdiff_t sizes[] = {small.m, small.n, small.k};
+    const Matrix &x = small.matrix[role];
+    int parts[2] = {1, 1};
+    if (kind(x.dtype) == COMPLEX)
+        parts[0] = THREE_REAL[real][role][0], parts[1] = THREE_REAL[real][role][1];
+    if (x.conjugate) parts[1] = -parts[1];
     Terms terms = {};
-    for (ptrdiff_t piece = 0; piece < side * side; piece++) {
-        const ptrdiff_t row = piece / side, col = piece % side;
+    for (int side = 1 << plan.levels, piece = 0; piece < side * side; piece++) {
+        const int row = piece / side, col = piece % side;
         int sign = 1;
         for (int level = 0, digits = number; level < plan.levels; level++, digits /= 7)
             sign *= STRASSEN[digits % 7][role][2 * (row >> level & 1) + (col >> level & 1)];
         const ptrdiff_t i = row * sizes[down], j = col * sizes[across];
-        Term term = {x, plan.whole[down] - i, plan.whole[across] - j, {sign}};
+        Term term = {x, plan.whole[down] - i, plan.whole[across] - j,
+                     {sign * parts[0], sign * parts[1]}, piece};
         if (!sign || term.rows <= 0 || term.cols <= 0) continue;
-        term.x.data = address(&x, i, j);
-        const signed char *parts = THREE_REAL[real][role];
-        if (kind(x.dtype) != COMPLEX) terms.term[terms.count++] = term;
-        else if (role == ROLE_OUT)
-            term.sign[0] = sign * parts[0], term.sign[1] = sign * parts[1],
-            terms.term[terms.count++] = term;
-        else
-            for (int part = 0; part < 2; part++, term.x.data += itemsize(x.dtype) / 2) {
-                term.x.dtype = plan.family->sums, term.x.conjugate = false;
-                term.sign[0] = part && x.conjugate ? -sign : sign;
-                if (parts[part]) terms.term[terms.count++] = term;
-            }
+        term.x.data = address(&x, i, j), term.x.conjugate = false;
+        terms.term[terms.count++] = term;
     }
     return terms;
 }
 
-// A task has the same region in every piece of the result, so threads never write the same element.
-inline void run_small_products(const Plan *plan, const Loops *given, Region region) {
-    KernelContext &context = *(KernelContext *)given->context;
-    const Product &small = *context.product;
-    const int products = plan->levels == 2 ? 49 : plan->levels ? 7 : 1, side = 1 << plan->levels;
+// Run the epilogue on `part` of every piece of the result.
+inline void finish_pieces(const Plan &plan, const Product &small, Region part) {
     const Matrix &out = small.matrix[ROLE_OUT];
-    const char *written[16], **end = written;
-    for (int number = 0; number < products; number++)
-        for (int real = 0; real < (kind(out.dtype) == COMPLEX ? 3 : 1); real++) {
-            Terms a = terms_of(*plan, small, ROLE_A, number, real);
-            Terms b = terms_of(*plan, small, ROLE_B, number, real);
-            Terms c = terms_of(*plan, small, ROLE_OUT, number, real);
-            for (Term *term = c.term; term < c.end(); term++) {
-                const char **at = written;
-                while (at < end && *at != term->x.data) at++;
-                if ((term->is_new = at == end)) *end++ = term->x.data;
+    for (ptrdiff_t i = part.top; i < plan.whole[0]; i += small.m)
+        for (ptrdiff_t j = part.left; j < plan.whole[1]; j += small.n)
+            plan.finish(&small, i, j, min(part.bottom - part.top, plan.whole[0] - i),
+                        min(part.right - part.left, plan.whole[1] - j), address(&out, i, j),
+                        out.row_stride);
+}
+
+// A task has the same region in every piece of the result, so threads never write the same element.
+template <class T, int Parts>
+void run_small_products(const Plan *plan, const Loops *given, Region region) {
+    const KernelContext &context = *(const KernelContext *)given->context;
+    const Product &small = *context.product;
+    const int products = plan->levels == 2 ? 49 : plan->levels ? 7 : 1;
+    for (Region panel = region; panel.top < region.bottom; panel.top = panel.bottom) {
+        panel.bottom = min(panel.top + plan->sums_rows, region.bottom);
+        uint32_t written = 0;
+        for (int number = 0; number < products; number++)
+            for (int real = 0; real < (Parts == 2 ? 3 : 1); real++) {
+                Terms a = terms_of(*plan, small, ROLE_A, number, real);
+                Terms b = terms_of(*plan, small, ROLE_B, number, real);
+                const Terms c = terms_of(*plan, small, ROLE_OUT, number, real);
+                Loops loops = *given;
+                loops.a = &a, loops.b = &b, b.left = region.left, b.right = region.right;
+                five_loops(&loops, panel);
+                add_to_terms<T, Parts>(c, panel, context.sums, plan->sums_stride, written);
             }
-            if (!c.count) continue;
-            Loops loops = *given;
-            b.left = region.left, b.right = region.right;
-            loops.a = &a, loops.b = &b, context.more = &c;
-            five_loops(&loops, region);
-        }
-    for (int piece = 0; plan->finish && piece < side * side; piece++) {
-        const ptrdiff_t i = piece / side * small.m + region.top,
-                        j = piece % side * small.n + region.left;
-        const ptrdiff_t rows = min(region.bottom - region.top, plan->whole[0] - i);
-        const ptrdiff_t cols = min(region.right - region.left, plan->whole[1] - j);
-        if (rows > 0 && cols > 0)
-            plan->finish(&small, i, j, rows, cols, address(&out, i, j), out.row_stride);
+        if (plan->finish) finish_pieces(*plan, small, panel);
     }
 }
 
@@ -145,23 +143,30 @@ struct Strassen : Request {
         const Family &real = plan.isa->usual[!is_complex() ? family.sums
                                              : size == 8   ? DT_FLOAT32
                                                            : DT_FLOAT64];
-        plan.levels = levels(), plan.cover = run_small_products;
+        plan.levels = levels(), plan.cover = run_small_products<T, F::PARTS>;
         if (has_epilogue(&product)) plan.finish = plan.isa->finish[plan.sums][plan.sums];
         plan.whole[0] = m, plan.whole[1] = n, plan.whole[2] = k;
         Product &small = plan.product;
         for (ptrdiff_t *x : {&small.m, &small.n, &small.k}) *x = ceil_div(*x, 1 << plan.levels);
-        USE_KERNEL(tile_to_terms<T, F::PARTS>);
-        plan.a = {pack_sum_of_rows<T>, COPY}, plan.b = {pack_sum_of_slivers<T>, COPY};
-        plan.family = &real;
-        // Each block of k updates several pieces of the result, so it is deeper than usual.
-        const ptrdiff_t kc = even_step(small.k, round_down(depth_for_l1(&real) * 4 / 3, 16), 16);
+        plan.family = &real, plan.kernel = real.tile, plan.kernel_name = "microkernel";
+        plan.prefetches = true;
+        if constexpr (F::ID != INTEGERS)
+            if (cpu.prefetches_in_kernel) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
+        plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};
+
+        // Each panel packs all its sums anew, so it is as large as a thread's buffers allow.
+        constexpr ptrdiff_t COLUMNS = 1024, DEPTH = 768, ROWS = BUFFER_LIMIT / COLUMNS / sizeof(T);
+        const ptrdiff_t kc = even_step(small.k, min(depth_for_l1(&real), DEPTH), 16);
         plan.sizes = sizes_for(&real, small.m, small.n, kc);
-        const ptrdiff_t column_bytes = padded_row_bytes(plan.sizes.kc, sizeof(T));
-        plan.widest_task = round_down(BUFFER_LIMIT / column_bytes - real.nr, real.nr);
-        share_work(&plan, {real.mr, real.nr, 0});
-        plan.a_bytes = round_up(plan.sizes.mc, MR) * column_bytes;
-        plan.b_bytes = (limit_width(&plan, 0) + real.nr) * column_bytes;
-        plan.workspace_bytes = plan.threads * (plan.a_bytes + plan.b_bytes);
+        plan.sizes.mc = plan.sums_rows = even_step(small.m, round_up(ROWS, MR), MR);
+        plan.widest_task = COLUMNS;
+        share_work(&plan, {real.mr, real.nr, 0, true});
+        const ptrdiff_t cols = limit_width(&plan, 0);
+        const ptrdiff_t depth_bytes = padded_row_bytes(kc, sizeof(T));
+        plan.a_bytes = plan.sizes.mc * depth_bytes, plan.b_bytes = (cols + real.nr) * depth_bytes;
+        plan.sums_stride = padded_row_bytes(cols, sizeof(T));
+        plan.sums_bytes = plan.sums_rows * plan.sums_stride;
+        plan.workspace_bytes = plan.threads * (plan.a_bytes + plan.b_bytes + plan.sums_bytes);
     }
 };
 

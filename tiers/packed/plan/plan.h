@@ -149,17 +149,18 @@ struct Plan {
     char transposed, folded, small_integers;
 };
 
-/* What a kernel finds at its tile's `context`. A path's `cover` may leave it more. */
+/* What a kernel finds at its tile's `context`. */
 typedef struct {
     const Product *product;
     const Plan *plan;
-    const void *more;
+    char *sums; /* a buffer for sums that the result cannot hold, or null */
 } KernelContext;
 
 /* How a path lets threads share a product: the units of a task's rows and columns, and the length
    of the shortest part of k, or 0 to leave k whole. */
 typedef struct {
     ptrdiff_t row_unit, col_unit, shortest_part;
+    int coarse; /* its packing is too costly to repeat for more tasks than threads */
 } Cuts;
 
 static inline ptrdiff_t task_count(const Split *split) {

@@ -121,8 +121,10 @@ void share_work(Plan *plan, Cuts cuts) {
     plan->threads = min(threads, task_count(&split));
     if (plan->threads == 1) return;
     // A b that the batch shares would be packed again by each further task.
-    if (!(plan->b.copy && shares_b(&plan->batch)))
-        plan->cpu->uneven ? refine_for_slow_cores(*plan) : refine(*plan);
+    if (!(plan->b.copy && shares_b(&plan->batch))) {
+        if (plan->cpu->uneven) refine_for_slow_cores(*plan);
+        else if (!cuts.coarse) refine(*plan);
+    }
     if (!plan->widest_task)
         plan->sizes.nc = even_step(widest(&split), plan->sizes.nc, plan->family->nr);
 }

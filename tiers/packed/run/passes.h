@@ -66,6 +66,7 @@ inline void find_exponents(const Operand *x, ptrdiff_t first, ptrdiff_t lines, p
     const int as_it_lies = across == itemsize(matrix.dtype) && !matrix.swapped ? matrix.dtype : -1;
     for (const char *row = address(&matrix, first, 0); lines > 0; lines--, row += down) {
         if (as_it_lies == DT_FLOAT32) note_exponents<uint32_t>(row, length, *found);
+        else if (as_it_lies == DT_COMPLEX64) note_exponents<uint32_t>(row, 2 * length, *found);
         else if (as_it_lies == DT_BFLOAT16) note_exponents<uint16_t>(row, length, *found);
         else
             for (ptrdiff_t j = 0, parts = 1 + (kind(matrix.dtype) == COMPLEX); j < length;

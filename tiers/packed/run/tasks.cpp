@@ -14,9 +14,7 @@ struct Context : KernelContext {
     Region region;
     bool skips_lower;                 // whether tiles below the diagonal are left out
     ptrdiff_t cols_done, cols_below;  // columns of this strip so far, and those of them left out
-    // A buffer for sums that the result cannot hold, or null. It is reused every `sums_rows` rows.
-    char *sums;
-    ptrdiff_t sums_rows, sum_size;
+    ptrdiff_t sums_rows, sum_size;    // The buffer of sums is reused every `sums_rows` rows.
     Watch *watch;
     jmp_buf on_ctrl_c;
 };
@@ -138,7 +136,7 @@ void run_loops(const Plan *plan, const Task *task, char *buffers, char *parts, W
     context.region = task->region, context.cols_done = context.cols_below = 0;
     context.skips_lower = plan->tasks.triangle && plan->tile_by_tile;
     context.sums = plan->sums_bytes ? buffers + plan->a_bytes + plan->b_bytes : nullptr;
-    context.sums_rows = plan->product.k > plan->sizes.kc ? plan->sums_rows : 1;
+    context.sums_rows = plan->product.k > plan->sizes.kc || plan->cover ? plan->sums_rows : 1;
     context.sum_size = itemsize(plan->family->sums);
     if (set_jump(context.on_ctrl_c) == 0) run_each_item(*plan, *task, buffers, parts, context);
 }
