@@ -9,21 +9,9 @@ from libc.string cimport memset, strcpy
 
 cimport numpy as cnp
 
-cnp.import_array()
+from tiers.core.arrays.allocators cimport PyDataMem_Handler, PyDataMem_SetHandler
 
-# NumPy's interface for allocators. The choice of one holds only in the current thread or task.
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyDataMemAllocator:
-        void* ctx
-        void* (*malloc)(void*, size_t) noexcept nogil
-        void* (*calloc)(void*, size_t, size_t) noexcept nogil
-        void* (*realloc)(void*, void*, size_t) noexcept nogil
-        void (*free)(void*, void*, size_t) noexcept nogil
-    ctypedef struct PyDataMem_Handler:
-        char name[127]
-        unsigned char version
-        PyDataMemAllocator allocator
-    object PyDataMem_SetHandler(object handler)
+cnp.import_array()
 
 # One for each byte. An array needs its handler until it is freed, so they are never deleted.
 cdef PyDataMem_Handler handlers[256]

@@ -2,15 +2,22 @@
 
 import numpy as np
 
+from tiers.core import system
 from tiers.core.arrays import devices, foreign
 
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF
 
+from tiers.core.arrays.allocators cimport (
+    PyDataMem_DefaultHandler, PyDataMem_GetHandler, PyDataMem_Handler, PyDataMem_SetHandler,
+)
 from tiers.core.rules cimport MAX_RANK
 
 cnp.import_array()
+
+include "recycling.pxi"
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(

@@ -7,9 +7,8 @@ from tiers.core.arrays import devices
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.ref cimport Py_INCREF
 
-from tiers.core.arrays cimport layout_of, strided_view
+from tiers.core.arrays cimport empty, layout_of, strided_view
 from tiers.core.product cimport (
     ACT_COUNT, INTEGER, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO, ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO,
     ROLE_BIAS, ROLE_C, ROLE_OUT, Axis, Matrix, Scalar, activation_name, itemsize, kind,
@@ -17,9 +16,6 @@ from tiers.core.product cimport (
 from tiers.core.rules cimport Axes, as_tuple, code_of, dtype_of
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int rank, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
 
 # By code. The first is None, for no activation.
 ACTIVATIONS = tuple([activation_name(code).decode() or None for code in range(<int>ACT_COUNT)])
@@ -111,10 +107,7 @@ cdef class Problem:
             temporary = self.destination is not None
             result = devices.arrays.empty(self.arrays[ROLE_A], self.shape, dtype, temporary)
         else:
-            Py_INCREF(dtype)  # NumPy steals this reference.
-            result = PyArray_Empty(
-                self.result_shape.rank, <cnp.npy_intp*>self.result_shape.size, dtype, False
-            )
+            result = empty(self.result_shape.rank, <cnp.npy_intp*>self.result_shape.size, dtype)
         self.arrays[ROLE_OUT] = result
         self.product.matrix[ROLE_OUT].data = cnp.PyArray_BYTES(layout_of(result))
         return result

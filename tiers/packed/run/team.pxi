@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
+from tiers.core.arrays cimport empty
 from tiers.core.parallel.pool cimport run_tasks
 from tiers.core.parallel.watch cimport Watch, interrupted, raise_if_interrupted, start_watch
 from tiers.core.product cimport ROLE_OUT
@@ -60,7 +61,7 @@ cdef cnp.ndarray take_workspace(Py_ssize_t size):
     global spare
     cdef cnp.ndarray memory = spare
     if memory is None or memory.shape[0] < size:
-        return np.empty(size, np.uint8)
+        return empty(1, <cnp.npy_intp*>&size, np.dtype(np.uint8))
     spare = None
     return memory
 
