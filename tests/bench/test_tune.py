@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import tiers
-from tiers.bench import trials, tuning
+from tiers.bench import cpu_record, trials, tuning
 from tiers.bench.tuning import Race, crossover
 from tiers.dispatch import auto, profile
+from tiers.packed import settings
 from tiers.packed.machine import cpu_name
 
 CROSSOVERS = {("float32", "general", False): 10**6, ("complex64", "vector", True): None}
@@ -72,6 +73,28 @@ def test_a_dry_run_saves_nothing(command, small_races):
     status, out, _ = command("tune", "--dry-run")
     assert (status, os.listdir()) == (0, [])
     assert "complex128" in out
+
+
+def test_every_tuned_field_of_a_record_has_a_probe():
+    facts = {"name", "vendor", "family", "models", "l1", "l2", "l3", "uneven"}
+    assert set(cpu_record.PROBES) == set(cpu_record.Cpu._fields) - facts
+
+
+@pytest.mark.parametrize(("speed", "expected"), [(1.02, 3), (1.2, 5)])
+def test_a_record_takes_a_value_only_if_it_clearly_wins(command, monkeypatch, speed, expected):
+    def pretend_to_time(entrants, effort):
+        for entrant in entrants:
+            with entrant.context():
+                assert entrant.call.function().shape == (4, 40)
+                entrant.seconds = 1 / speed if settings.current.cpu.far_rows == 5 else 1
+
+    monkeypatch.setattr(cpu_record, "PROBES", {"far_rows": cpu_record.Probe((0, 5), (4, 40, 9))})
+    monkeypatch.setattr(cpu_record, "take_turns", pretend_to_time)
+    with tiers.packed.planning(cpu=settings.current.cpu._replace(far_rows=3)):
+        _, printed, _ = command("tune", "--record")
+    exec(printed, names := {})
+    assert names["CPU"].far_rows == expected
+    assert not profile.path().exists()
 
 
 def test_a_wrong_result_saves_nothing(command, small_races, monkeypatch):

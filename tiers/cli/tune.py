@@ -2,7 +2,7 @@
 
 import argparse
 
-from tiers.bench import tables, tuning
+from tiers.bench import cpu_record, tables, tuning
 from tiers.cli.arguments import UsageError, output_folder, progress
 from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import auto, profile
@@ -14,11 +14,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--dry-run", action="store_true", help="measure, but save nothing")
     action.add_argument("--reset", action="store_true", help="delete the profile")
+    about = "measure packed's thresholds instead, and print them as a CPU record"
+    action.add_argument("--record", action="store_true", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
     """Measure the crossovers, show them, and save them as this user's profile."""
-    if args.reset:
+    if args.record:
+        for line in cpu_record.source():
+            print(line, flush=True)
+    elif args.reset:
         profile.path().unlink(missing_ok=True)
         print(f"tier='auto' follows its built-in rules: there is no {profile.path()}")
     else:
