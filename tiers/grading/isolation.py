@@ -119,14 +119,27 @@ def _watch(
             raise HandInError(f"it did not finish in {time_limit:g} s", status="timeout")
         if poll % POLLS_BETWEEN_SEARCHES == 0:
             family[1:] = processes.descendants(family[0]) or family[1:]
-        if sum(map(_resident_bytes, family)) > memory_limit:
+        # A worker that ends during one count leaves its share to those not yet counted.
+        if all(_uses_more(family, memory_limit) for _ in range(2)):
             message = f"it was stopped for using more than {memory_limit / 1e9:g} GB of memory"
             raise HandInError(message, status="crash")
 
 
-def _resident_bytes(process: Any) -> int:
+def _uses_more(family: list[Any], limit: float) -> bool:
+    """Tell whether these processes use more than `limit`, if memory that they share counts once.
+
+    Their shares of it are slow to find, so that is done only if it matters. Outside Linux only
+    what is private to each is known.
+    """
+    resident = [_bytes(x.memory_info, "rss") for x in family]
+    if sum(resident) <= limit or max(resident) > limit:
+        return max(resident) > limit
+    return sum(_bytes(x.memory_full_info, "pss" if psutil.LINUX else "uss") for x in family) > limit
+
+
+def _bytes(ask: Callable[[], Any], kind: str) -> int:
     try:
-        return int(process.memory_info().rss)
+        return int(getattr(ask(), kind))
     except psutil.Error:  # It has ended.
         return 0
 
