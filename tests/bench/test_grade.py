@@ -71,7 +71,15 @@ def test_a_class_is_checked_timed_and_ranked(command):
         }
     )
     status, out, _ = command(
-        "grade", "class", "--sizes", "16", "--multiple-of", "2", "--time-limit", 600
+        "grade",
+        "class",
+        "--sizes",
+        "16",
+        "--multiple-of",
+        "2",
+        "--form=assigns",
+        "--time-limit",
+        600,
     )
     rows, saved = read_csv(), json.loads(Path("results/grades.json").read_text("utf-8"))
     assert (status, "2 of 5 passed" in out, "ONLY A LIBRARY: calls @" in out) == (1, True, True)
@@ -266,7 +274,7 @@ def test_grade_refuses_a_size_that_the_hand_in_need_not_take():
 
 def test_bench_takes_c_and_a_function_that_writes(command, no_plots):
     write({"A.C": C.replace("] = sum", "] += sum"), "b.py": "def gemm(a, b, c):\n    c += a @ b"})
-    words = ["class/A.C", "class/b.py", "--function", "gemm", "--sizes", "8"]
+    words = ["class/A.C", "class/b.py", "--function", "gemm", "--sizes", "8", "--form=assigns"]
     status, out, _ = command("bench", *words, "--baseline", "class/b.py", "--tiers", "blocked")
     records = json.loads(Path("results/ladder.json").read_text("utf-8"))["records"]
     assert (status, "x over class/b.py:gemm" in out) == (1, True)
@@ -278,7 +286,7 @@ def test_bench_takes_c_and_a_function_that_writes(command, no_plots):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["class/b.py"], "name the function"),
+        (["class/b.py", "--form", "adding"], "no word"),
         (["class/absent.c"], "no file"),
         (["class"], "gemm-tiers grade class"),
         (["class/b.py:gemm", "--baseline", "fastest"], "unknown tier 'fastest'"),

@@ -73,7 +73,7 @@ def test_each_broken_submission_costs_one_row(check):
 
     assert (saved["format"], saved["version"]) == ("gemm-tiers-check", 1)
     assert {tuple(row) for row in rows.values()} == {
-        ("subject", "status", "message", "cases", "failures")
+        ("subject", "status", "message", "cases", "failures", "form", "dtype")
     }
     assert list(rows["tail"]["failures"][0]) == [
         *("m", "n", "k", "dtype", "case", "symptom", "cause", "advice")
@@ -94,11 +94,11 @@ def test_files_as_people_save_them_and_every_option(check, tmp_path):
 
 def test_a_file_is_written_as_version_1_was(check):
     released = json.loads((Path(__file__).parent / "released/check-1.json").read_text("utf-8"))
-    saved = check({"tail.py": BROKEN["tail.py"]}, "tail.py:gemm")[2]
+    saved = check({"tail.py": BROKEN["tail.py"]}, "tail.py:gemm", "--empty")[2]
     assert saved.keys() == released.keys()
     assert saved["version"] == released["version"]
     assert saved["options"].items() >= released["options"].items()
-    assert saved["results"] == released["results"][1:2]
+    assert saved["results"][0].items() >= released["results"][1].items()
 
 
 @pytest.mark.parametrize(
@@ -141,9 +141,8 @@ def test_a_hang_ends_at_the_limit_and_takes_its_children_along(check, tmp_path, 
         (["a.py:gemm", "--time-limit", "0"], "--time-limit"),
         (["a.py:gemm", "--device", "tpu"], "device"),
         (["a.py:gemm", "--out", "a.py"], "cannot write"),
-        (["a.py"], "name the function too"),
-        (["a.py:"], "name the function too"),
-        (["UP.PY"], "as in UP.PY:gemm"),
+        (["UP.PY", "--form", "rows"], "no word 'rows'"),
+        (["a.py", "--compute", "tf32"], "strassen"),
         (["a.py:gemm", "b.py:gemm"], "no file b.py"),
         (["a.py", "--function", "gemm()"], "cannot be the name"),
         (["a.py:gemm", "--multiple-of", "100000"], "at most 1024"),
@@ -153,14 +152,14 @@ def test_a_hang_ends_at_the_limit_and_takes_its_children_along(check, tmp_path, 
         (["a.py:gemm", "fastest"], "fastest"),
         (["a.py:gemm", "packed:avx9"], "avx9"),
         (["a.py:gemm", "blas", "--dtype", "int8"], "not int8"),
-        (["a.cpp"], "no .py, .ipynb, .pyx, .c or .cu file"),
+        (["a.rs"], "it must end in .py"),
         (["."], "gemm-tiers grade ."),
-        (["a.c", "--dtype", "float64"], "takes float32"),
+        (["a.c", "--dtype", "int8"], "takes float32 or float64"),
         (["a.c", "--cflags=--no-such-flag"], "--no-such-flag"),
     ],
 )
 def test_a_mistake_is_one_line_before_anything_runs(check, words, cause):
-    status, text, saved = check(dict.fromkeys(["a.py", "UP.PY", "a.c", "a.cpp"], HONEST), *words)
+    status, text, saved = check(dict.fromkeys(["a.py", "UP.PY", "a.c", "a.rs"], HONEST), *words)
     assert (status, saved) == (2, None)
     assert cause in text
     assert len(text.splitlines()) == 1

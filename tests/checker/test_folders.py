@@ -38,7 +38,7 @@ def test_each_student_has_a_file_or_a_subfolder(write):
             "eve/a.py": "",
             "eve/b.py": "",
             "fay/work.zip": "",
-            "gus.cpp": "",
+            "gus.rs": "",
             "__MACOSX/._ada.py": "",
             "results/grades.csv": "",
         }
@@ -56,7 +56,7 @@ def test_each_student_has_a_file_or_a_subfolder(write):
         ("fay", "fay", "fay/work.zip: it does no"),
         *[("hal", "hal.c", "the file cannot be read")] * can_link,
     ]
-    assert others == ["gus.cpp"]
+    assert others == ["gus.rs"]
     chosen = folders.find(Path(), "gemm", "gemm.c")[0]
     assert [entry.students[0].name for entry in chosen if not entry.problem] == ["Bo, Li"]
 

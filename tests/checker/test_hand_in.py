@@ -28,7 +28,7 @@ def test_tiers_and_data_are_not(subject):
 @pytest.mark.parametrize(
     ("subject", "cause"),
     [
-        ("a.py", "name the function too"),
+        ("a.py", "no function 'gemm': name another"),
         ("absent.py:f", "no file absent.py"),
         ("a.py:g", "a.py has no function 'g'"),
         ("a.py:number", "no function 'number'"),

@@ -55,7 +55,7 @@ def test_c_as_people_write_it(load):
 def test_mistakes_in_c_are_named(load, old, new, cause):
     if cause == "uninitialised sums" and compiler.refusal([FILL_LOCALS]):
         pytest.skip("this compiler cannot fill local variables")
-    assert check_gemm(load("a.c", C.replace(old, new))).failures[0].cause == cause
+    assert check_gemm(load("a.c", C.replace(old, new), form="assigns")).failures[0].cause == cause
 
 
 def test_sums_from_malloc_are_uninitialised_too(tmp_path):
@@ -68,7 +68,8 @@ def test_sums_from_malloc_are_uninitialised_too(tmp_path):
     ("name", "text", "words"),
     [
         ("a.c", C.replace("float sum", "flaot sum"), "does not compile: a.c:5:"),
-        ("a.c", C.replace("float", "double"), "wrong arguments: it must define void gemm(long m"),
+        ("a.c", C.replace("float", "short"), "wrong arguments in gemm(long m"),
+        ("a.c", C.rstrip("}\n"), "does not compile: a.c:"),
         ("a.c", C.replace("gemm", "matmul") + "// gemm(", "no function 'gemm'"),
         ("a.c", "float f(void);\n" + C.replace("sum = 0", "sum = f()"), UNDEFINED),
         ("a.cu", C, "no kernel 'gemm'"),
@@ -207,13 +208,11 @@ def test_c_that_can_do_without_openmp_needs_none(load, monkeypatch, tmp_path, st
     assert load("a.c", f"{start}\n{C}")(two, two) == 4
 
 
-@pytest.mark.parametrize(
-    "start", ["#include <omp.h>", "int omp_no_such(void); int (*f)(void) = omp_no_such;"]
-)
+@pytest.mark.parametrize("start", ["#include <omp.h>", "int omp_no_such(void);"])
 def test_c_that_needs_openmp_is_told_what_is_missing(load, monkeypatch, tmp_path, start):
     monkeypatch.setenv("CC", compiler_without_openmp(tmp_path))
     with pytest.raises(HandInError, match="This compiler lacks OpenMP"):
-        load("a.c", f"{start}\n{C}")
+        load("a.c", f"{start}\n{C.replace('sum = 0', 'sum = omp_no_such()')}")
 
 
 def test_a_header_gets_openmp_wherever_the_compiler_has_it(load):

@@ -4,16 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tiers.bench import device, peers
-from tiers.bench.cases import Array, Operands
+from tiers.bench import device, peers, varied
+from tiers.bench.cases import Operands
 from tiers.bench.timing import Call
-from tiers.core.errors import UnsupportedError
-from tiers.core.rules import infer_shape
 from tiers.dispatch import explain, gemm, registry
 from tiers.packed.weights.prepacked import prepack
-from tiers.testing.functions import Function, from_lists
+from tiers.testing.functions import Function
 
 GPU_NAMES = ("cublas", "cuda", "bare-cublas")
 ONE_THREAD_NAMES = ("naive", "blocked", "cudasim", *GPU_NAMES)
@@ -51,7 +47,7 @@ def subject(what: str | Callable[..., Any], name: str | None = None) -> Subject:
 
 def _own(function: Function, name: str | None) -> Subject:
     """Return the subject for someone's own function. The simulator counts as one CPU thread."""
-    bind, threaded = partial(_bind_function, function), function.device == "cpu"
+    bind, threaded = partial(varied.bind, function), function.device == "cpu"
     place = "gpu" if function.device == "gpu" else "cpu"
     return Subject(name or function.name, "function", bind, threaded, place)
 
@@ -88,35 +84,3 @@ def _bind_tier(name: str, operands: Operands, threads: int) -> Call:
         call = Call(partial(gemm, a, right, **options))
     call.tier = plan.tier
     return call
-
-
-def _bind_function(function: Function, operands: Operands, threads: int) -> Call:
-    a, b, out_dtype, _ = operands
-    if function.raw:
-        if a.dtype != np.float32 or max(a.ndim, b.ndim) > 2:
-            raise UnsupportedError("C and CUDA hand-ins multiply two matrices of float32")
-        a, b = a.copy("C"), b.copy("C")
-        if function.device != "gpu":
-            return RawCall(function, a, b)
-        call = device.DeviceCall(
-            operands._replace(a=a, b=b), lambda a, b, out: partial(function, a, b, out)
-        )
-        call.out[...] = call.cupy.asarray(np.full(call.out.shape, np.nan, np.float32))
-        return call
-    # Its own copies: a function that writes to them must not change what it is checked against.
-    a, b = a.copy("K"), b.copy("K")
-    to_array = partial(from_lists, shape=infer_shape(a.shape, b.shape), dtype=out_dtype)
-    return Call(partial(function if function.writes else function.call, a, b), to_array)
-
-
-class RawCall(Call):
-    """A C function, which must set all of c. In the call that is verified, c starts as NaN."""
-
-    def __init__(self, function: Function, a: Array, b: Array) -> None:
-        self.bound, self.shape = partial(function, a, b), infer_shape(a.shape, b.shape)
-        super().__init__(self.bound)
-        self.tier = "cudasim" if function.device == "simulator" else None
-
-    def first(self) -> tuple[Any, float]:
-        """Fill c before the clock starts."""
-        return Call(partial(self.bound, np.full(self.shape, np.nan, np.float32))).first()

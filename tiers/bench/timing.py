@@ -7,6 +7,7 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
+from time import process_time
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -46,17 +47,25 @@ class Call:
 
     def __init__(self, function: Callable[[], Any], to_array: Callable[[Any], Any] = lambda x: x):
         self.function, self.to_array = function, to_array
+        #: The CPU time of the latest `first` or `time`.
+        self.cpu_seconds = 0.0
+        #: The seconds and the CPU seconds for one call, in each run that `time_block` has timed.
+        self.samples: list[tuple[float, float]] = []
 
     def first(self) -> tuple[Any, float]:
         """Call it once. Return its result, as NumPy holds it, and the seconds that it took."""
-        start = time.perf_counter()
+        cpu, start = process_time(), time.perf_counter()
         result = self.function()
         seconds = max(time.perf_counter() - start, TICK)
+        self.cpu_seconds = process_time() - cpu
         return self.to_array(result), seconds
 
     def time(self, count: int) -> float:
         """Return the seconds that `count` calls in a row take."""
-        return self._timer.timeit(count)
+        timer, cpu = self._timer, process_time()
+        seconds = timer.timeit(count)
+        self.cpu_seconds = process_time() - cpu
+        return seconds
 
     @cached_property
     def _timer(self) -> timeit.Timer:
@@ -71,7 +80,8 @@ def time_block(call: Call, expected: float, effort: Effort) -> float:
     while True:
         # Reading the clock takes time too, so short calls are timed several at once.
         count = max(math.ceil(effort.run_seconds / min(best, expected)), call.least_count)
-        best = min(best, max(call.time(count) / count, TICK))
+        best = min(best, each := max(call.time(count) / count, TICK))
+        call.samples.append((each, call.cpu_seconds / count))
         if time.perf_counter() >= deadline:
             return best
 

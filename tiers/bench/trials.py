@@ -12,6 +12,7 @@ from tiers.bench.probes import Probes
 from tiers.bench.records import Record
 from tiers.bench.subjects import Subject
 from tiers.bench.timing import Call, Effort, Entrant, at_most, take_turns, wait_for_idle_workers
+from tiers.bench.varied import WrongResultError
 from tiers.core.errors import UnsupportedError
 from tiers.testing.reference import verify
 
@@ -115,6 +116,8 @@ class Trial(Entrant):
                 yield
         except UnsupportedError as error:
             self.stop("unsupported", str(error).removesuffix(" Try tier='auto'."))
+        except WrongResultError as error:
+            self.stop("wrong", str(error))
         except Exception as error:  # Anyone's function may raise anything.
             self.stop("failed", f"{type(error).__name__}: {error}")
 
@@ -144,10 +147,9 @@ def measure(
     threads: Sequence[int],
     effort: Effort,
     group: str = "ladder",
-    kind: type[Trial] = Trial,
 ) -> list[Record]:
     """Time the subjects on one case. One that cannot use threads is timed once, on one."""
-    trials = [kind(x, case, count) for x in subjects for count in (threads if x.threaded else [1])]
+    trials = [Trial(x, case, count) for x in subjects for count in (threads if x.threaded else [1])]
     trials.sort(key=lambda trial: trial.threads)
     run_trials(trials, effort)
     return [trial.record(group) for trial in trials]

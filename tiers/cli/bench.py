@@ -19,7 +19,7 @@ from tiers.cli.plot import write_plots
 from tiers.core.parallel.threads import default_threads
 from tiers.dispatch import registry
 from tiers.grading.hand_in import is_hand_in, split
-from tiers.grading.timing import Timer
+from tiers.grading.timing import Timer, form_of
 
 SIZES = "64,128,256,512,1024,2048"
 
@@ -44,12 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument
     parser.set_defaults(strays=[])
-    about = "A.npy and B.npy to multiply, and subjects: tiers, FILE.c, FILE.cu or FILE:FUNCTION"
+    about = "A.npy and B.npy to multiply, and subjects: tiers, FILE or FILE:FUNCTION"
     add("inputs", nargs="*", metavar="INPUT", help=about)
     about = f"tiers, TIER:all for every variant, auto, and the peers {', '.join(suite.PEERS)}"
     add_list("--tiers", "NAME", f"{about} (default: every step but cudasim, and numpy)")
     add_list("--sizes", "SIZE", f"{arguments.SIZES_HELP} (default: {SIZES})")
-    add_list("--dtype", "DTYPE", f"{arguments.DTYPES_HELP} (default: float32, or the files')")
+    add_list(
+        "--dtype", "DTYPE", f"{arguments.DTYPES_HELP} (default: that of the files, or float32)"
+    )
     add_list("--threads", "N", "thread counts (default: 1 and all; with hand-ins, 1)")
     add("--out", metavar="DIR", default="results", help="(default: results)")
     about = f"skip a subject whose one call would take longer (default: {ladder.MAX_SECONDS:g})"
@@ -84,10 +86,8 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
     files = [word for word in inputs if not _is_subject(word)]
     typed = [*(x for x in inputs if x not in files), *(args.tiers or [])]
     names = _subject_names(typed, args.baseline)
+    own = {x: hand_ins.read(x, args, dtypes) for x in names if is_hand_in(x)}
     cases = _cases(files, args.sizes, dtypes)
-    own = {
-        x: hand_ins.read(x, args, [case.dtype for case in cases]) for x in names if is_hand_in(x)
-    }
     timers = [Timer(hand_in) for hand_in in own.values()]
     baseline = next(iter(_expanded([args.baseline or ""])), None)
     if baseline in own:  # --function may have lengthened its name.
@@ -101,6 +101,11 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
     folder = arguments.output_folder(args.out)
 
     print(tables.header(hardware.describe()))
+    if own:
+        forms = {x.name: form_of(x, cases[0], bool(dtypes or files)) for x in own.values()}
+        print(tables.fields([name, form] for name, (form, _) in forms.items() if form))
+        if not (dtypes or files):
+            cases = _cases([], args.sizes, sorted({dtype for _, dtype in forms.values()}))
     records = []
     for case in progress(cases):
         rows = measure(case, contenders, threads, effort)

@@ -11,6 +11,7 @@ from tiers.cli.arguments import UsageError
 from tiers.dispatch import registry
 from tiers.dispatch.storage import write_json
 from tiers.grading.hand_in import HandIn, Verdict, check_isolated, is_hand_in
+from tiers.grading.languages import LANGUAGES
 from tiers.testing.checker import read_options
 from tiers.testing.subjects import Subject
 
@@ -22,9 +23,9 @@ MOST_LINES = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     add = parser.add_argument
-    about = "a tier, FILE.c, FILE.cu, or FILE:FUNCTION for a .py, .ipynb or .pyx file"
+    about = "a tier, FILE or FILE:FUNCTION, in Python, Cython, a notebook, C, C++ or CUDA"
     add("subjects", nargs="+", metavar="SUBJECT", help=about)
-    about = f"{arguments.DTYPES_HELP} (default: float32, or all that a tier takes)"
+    about = f"{arguments.DTYPES_HELP} (default: a hand-in's own, or all that a tier takes)"
     add("--dtype", action="append", metavar="DTYPE,...", help=about)
     hand_ins.add_check_options(parser)
     add("--device", default="cpu", metavar="cpu|gpu", help="give NumPy or CuPy arrays")
@@ -40,13 +41,12 @@ def run(args: argparse.Namespace) -> int:
 
     rows = []
     for name, subject in {x if isinstance(x, str) else x.name: x for x in subjects}.items():
-        # Of several dtypes, C and CUDA are checked in the one that they have.
-        own = {"dtypes": ["float32"]} if isinstance(subject, HandIn) and subject.raw else {}
-        show(name, verdict := check_isolated(subject, options | own, **hand_ins.limits(args)))
-        # The key "details" is left out where there are none.
-        row = {key: x for key, x in asdict(verdict).items() if x or key != "details"}
+        show(name, verdict := check_isolated(subject, options, **hand_ins.limits(args)))
+        # The keys "details" and "note" are left out where there are none.
+        row = {key: x for key, x in asdict(verdict).items() if x or key not in ("details", "note")}
         rows.append({"subject": name, **row})
-    about = {"release": tiers.__version__, "options": options | hand_ins.limits(args)}
+    options |= {"form": args.form, **hand_ins.limits(args)}
+    about = {"release": tiers.__version__, "options": options}
     write_json(path, FORMAT, VERSION, about | {"results": rows})
     passed = sum(row["status"] == "passed" for row in rows)
     print(f"\n{passed} of {len(rows)} passed; wrote {plain(str(path))}")
@@ -56,15 +56,15 @@ def run(args: argparse.Namespace) -> int:
 def _subject(word: str, args: argparse.Namespace, options: dict[str, Any]) -> HandIn | str:
     """Return a hand-in or a tier's name, if it is there and can be checked with `options`."""
     if is_hand_in(word):
-        hand_in = hand_ins.read(word, args, options["dtypes"] or [])
-        if hand_in.suffix == ".c" and options["device"] != "cpu":
+        hand_in = hand_ins.read(word, args, options["dtypes"])
+        if LANGUAGES[hand_in.suffix] == "c" and options["device"] != "cpu":
             raise UsageError(f"{word} runs on the CPU, so it cannot take --device {args.device}.")
         return hand_in
     if word.lower().partition(":")[0] not in ("auto", *registry.NAMES):
         hand_ins.refuse_other_file(word)
     with arguments.as_usage_error():
         dtypes, xp = read_options(**options)
-        Subject(word.lower(), xp, 0).types(dtypes)
+        Subject(word.lower(), xp, 0, args.compute).types(dtypes)
     return word.lower()
 
 

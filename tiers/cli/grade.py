@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = f"the share of BLAS that earns all points for speed (default: {100 * usual.goal:g})"
     add("--goal", type=_share, metavar="PERCENT", help=about)
     hand_ins.add_check_options(parser)
-    hand_ins.add_options(parser, "one hand-in's check, and for each size", function="gemm")
+    hand_ins.add_options(parser, "one hand-in's check, and for each size")
     about = "where grades.csv and grades.json go (default: results)"
     add("--out", default="results", metavar="DIR", help=about)
 
@@ -134,9 +134,8 @@ def _find(source: Path, args: argparse.Namespace) -> folders.Found:
         found = folders.find(source, args.function, args.files, Path(args.out).expanduser())
     if not found.platform and all(entry.problem for entry in found.entries):
         kinds = "a file" if args.files == "*" else args.files
+        name = args.function or "a product"
         causes = [*(f"{x.file}: {x.problem}" for x in found.entries), *found.ignored]
         example = "".join(f" For example, {plain(x)}." for x in causes[:1])
-        raise UsageError(
-            f"found no hand-in in {source}: {kinds} that defines {args.function}.{example}"
-        )
+        raise UsageError(f"found no hand-in in {source}: {kinds} that defines {name}.{example}")
     return found

@@ -10,8 +10,10 @@ from tiers import toolchain
 from tiers.cli import arguments
 from tiers.cli.arguments import UsageError, as_usage_error
 from tiers.dispatch import registry
-from tiers.grading.hand_in import RAW_SUFFIXES, HandIn, split
+from tiers.grading.forms import Fixed
+from tiers.grading.hand_in import HandIn, split
 from tiers.grading.isolation import MEMORY_LIMIT, TIME_LIMIT
+from tiers.grading.languages import LANGUAGES, is_like_c
 from tiers.testing import compiler
 from tiers.testing.checker import read_options
 
@@ -20,12 +22,16 @@ NO_SANDBOX = "This is no sandbox: a hand-in runs with all of your rights."
 LARGEST_MULTIPLE = 1024
 
 
-def add_options(parser: argparse.ArgumentParser, limited: str, function: str | None = None) -> None:
+def add_options(parser: argparse.ArgumentParser, limited: str) -> None:
     """Declare how hand-ins are loaded, and the limits for what `limited` says."""
     add = parser.add_argument
-    usual = f" (default: {function})" if function else ""
-    about = f"the function in each file that names none{usual}"
-    add("--function", default=function, metavar="NAME", help=about)
+    about = "the function in each file that names none (default: gemm, or the only product in C)"
+    add("--function", metavar="NAME", help=about)
+    about = (
+        "what is not to be inferred: row-major or column-major, assigns or adds, arrays or lists, "
+        "and the arguments in their order, as in n,a,b,c,column-major,adds"
+    )
+    add("--form", default="", metavar="WORD,...", help=about)
     about = f"for {limited} (default: {TIME_LIMIT:g})"
     add("--time-limit", type=arguments.seconds, default=TIME_LIMIT, metavar="SECONDS", help=about)
     about = f"likewise, such as 2GB or 500MB (default: {MEMORY_LIMIT / 1e9:g}GB)"
@@ -41,7 +47,10 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     add("--contiguous", action="store_true", help="give only C-contiguous operands")
     about = f"give only multiples of N as sizes; at most {LARGEST_MULTIPLE}"
     add("--multiple-of", type=int, default=1, metavar="N", help=about)
-    add("--no-empty", dest="empty", action="store_false", help="give no size of 0")
+    about = "fail a hand-in that cannot take a size of 0, or give none (default: only note it)"
+    add("--empty", action=argparse.BooleanOptionalAction, help=about)
+    about = "allow the error of Strassen's method"
+    add("--compute", type=str.lower, choices=["strassen"], help=about)
     add("--seed", type=int, default=0, metavar="N", help="it chooses the cases (default: 0)")
 
 
@@ -55,8 +64,9 @@ def check_options(args: argparse.Namespace, dtypes: Sequence[str] | None) -> dic
     device = getattr(args, "device", "cpu").lower()
     with as_usage_error():
         read_options(dtypes, args.multiple_of, device, args.seed)
-    chosen = {name: getattr(args, name) for name in ("contiguous", "multiple_of", "empty", "seed")}
-    return {"dtypes": dtypes, "device": device, **chosen}
+        Fixed.of(args.form)
+    names = ("contiguous", "multiple_of", "empty", "compute", "seed")
+    return {"dtypes": dtypes, "device": device, **{name: getattr(args, name) for name in names}}
 
 
 def limits(args: argparse.Namespace) -> dict[str, Any]:
@@ -64,22 +74,23 @@ def limits(args: argparse.Namespace) -> dict[str, Any]:
     return {"time_limit": args.time_limit, "memory_limit": args.memory_limit}
 
 
-def read(subject: str, args: argparse.Namespace, dtypes: Sequence[str]) -> HandIn:
+def read(subject: str, args: argparse.Namespace, dtypes: Sequence[str] | None) -> HandIn:
     """Return a hand-in, or refuse now whatever would fail it through no fault of its own."""
     file, function = split(subject)
     if function is None and args.function:
         subject = f"{file}:{args.function}"
-    elif function is None and not file.lower().endswith(RAW_SUFFIXES):
-        raise UsageError(f"name the function too, as in {file}:gemm, or add --function gemm.")
     with as_usage_error():
-        hand_in = HandIn(subject, flags=args.cflags, **limits(args))
-    if hand_in.raw and dtypes and "float32" not in dtypes:
-        raise UsageError(f"{subject} takes float32, as all C and CUDA does, not {dtypes[0]}.")
+        hand_in = HandIn(subject, form=args.form, flags=args.cflags, **limits(args))
+    if is_like_c(hand_in.suffix) and dtypes and not {"float32", "float64"} & set(dtypes):
+        raise UsageError(f"{subject} takes float32 or float64, as all C does, not {dtypes[0]}.")
     if hand_in.suffix == ".pyx" and find_spec("Cython") is None:
         raise UsageError(f"{subject} needs Cython: pip install Cython.")
-    if hand_in.suffix in (".c", ".pyx") and (why := toolchain.missing("C")):
+    is_c = hand_in.suffix in (".c", ".pyx")
+    if (is_c or LANGUAGES[hand_in.suffix] == "c") and (
+        why := toolchain.missing("C" if is_c else "C++")
+    ):
         raise UsageError(f"{subject} must be compiled, but {why}.")
-    if hand_in.suffix in (".c", ".pyx") and (why := compiler.refusal(args.cflags)):
+    if is_c and (why := compiler.refusal(args.cflags)):
         said = " ".join(why.split())
         raise UsageError(f"the C compiler builds nothing. See $CC, $CFLAGS and --cflags: {said}")
     if hand_in.suffix == ".cu" and all(registry.load(x).missing(None) for x in ("cuda", "cudasim")):
@@ -93,4 +104,4 @@ def refuse_other_file(word: str) -> None:
     if Path(word).is_dir():
         raise UsageError(f"{word} is a folder. `gemm-tiers grade {word}` grades all that is in it.")
     if Path(word).is_file() or Path(split(word)[0]).is_file():
-        raise UsageError(f"{word} is no .py, .ipynb, .pyx, .c or .cu file.")
+        raise UsageError(f"{word} is no hand-in: it must end in {', '.join(LANGUAGES)}.")

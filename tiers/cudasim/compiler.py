@@ -25,12 +25,13 @@ KERNEL_FLAGS = (
     # must not see this flag, or it would add ThreadSanitizer's.
     # On Windows only Clang has it, and only behind -Xclang.
     *(*["-Xclang"] * WINDOWS, "-fsanitize=thread"),
-    # NVRTC has no standard library either, and without it a kernel compiles several times faster.
-    *("-O1", "-nostdinc++", "-fno-exceptions", "-fno-threadsafe-statics", "-fno-plt"),
+    *("-O1", "-fno-threadsafe-statics", "-fno-plt"),
     # Kernels give one name to different things, which the loader must not take for the same.
     "-fvisibility=hidden",
     *("-fno-builtin-memset", "-fno-builtin-memcpy", "-include", str(HERE / "cuda.h")),
 )
+# NVRTC has no standard library either, and without it a kernel compiles several times faster.
+NO_LIBRARY = ("-nostdinc++", "-fno-exceptions")
 # The CPUs for which runtime/fibers.h can switch stacks, as each system spells them.
 MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
 COMMENT_OR_STRING = r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"'
@@ -62,12 +63,18 @@ def runtime() -> ctypes.CDLL:
 def compile_kernel(code: str, name: str, options: tuple[str, ...] = ()) -> ctypes.CDLL:
     """Return a library whose `simulator_entry` calls the kernel `name` in `code`."""
     libraries = (runtime()._name, "-nostdlib++" if WINDOWS else "-nodefaultlibs", "-lm", "-lc")
-    return _library(as_cpp(code, name), (*options, *KERNEL_FLAGS), libraries, code)
+    return _library(as_cpp(code, name), (*options, *KERNEL_FLAGS, *NO_LIBRARY), libraries, code)
 
 
-def as_cpp(code: str, name: str) -> str:
+def compile_host(code: str, options: tuple[str, ...]) -> ctypes.CDLL:
+    """Return a library of kernels and host functions, which may use the standard library."""
+    flags = (*options, *KERNEL_FLAGS, "-include", str(HERE / "host.h"))
+    return _library(as_cpp(code), flags, (runtime()._name,), code)
+
+
+def as_cpp(code: str, name: str = "") -> str:
     """Rewrite the two things in CUDA that no macro can stand for. Each line keeps its number."""
-    export = f'#line 1 "the name of the kernel"\nSIMULATOR_EXPORT({name})\n'
+    export = f'#line 1 "the name of the kernel"\nSIMULATOR_EXPORT({name})\n' if name else ""
     return f'#line 1 "kernel.cu"\n{_redeclare_shared(_move_cluster_dims(code))}\n{export}'
 
 

@@ -71,21 +71,33 @@ def launch(
     memory: Iterable[Buffer] = (),
 ) -> None:
     """Run `kernel` to its end. It may use the arrays in `args`, and `memory`."""
+    values, buffers = _arguments(kernel, args)
+    pointers = (c_void_p * len(values))(*(value.ctypes.data for value in values))
+    entry = ctypes.cast(kernel.simulator_entry, c_void_p)
+    run_grid(entry, ctypes.addressof(pointers), grid, block, shared_mem, [*buffers, *memory])
+
+
+def run_grid(
+    entry: c_void_p | int,
+    arguments: int,
+    grid: Sequence[int],
+    block: Sequence[int],
+    shared_mem: int,
+    buffers: Sequence[Buffer],
+) -> None:
+    """Have each thread call the function at `entry` with the address `arguments`."""
     grid, block = _dim3("grid", grid, MAX_GRID), _dim3("block", block, MAX_BLOCK)
     if math.prod(block) > MAX_THREADS:
         raise ValueError(f"the block {block} has more than {MAX_THREADS} threads.")
     if not 0 <= shared_mem <= MAX_SHARED_BYTES:
         raise ValueError(f"shared_mem must be from 0 to {MAX_SHARED_BYTES}, not {shared_mem}.")
 
-    values, buffers = _arguments(kernel, args)
-    buffers += memory
-    pointers = (c_void_p * len(values))(*(value.ctypes.data for value in values))
     table = (Buffer * len(buffers))(*buffers)
     counts = dict.fromkeys((field.name for field in dataclasses.fields(Traffic)), 0)
     counters = np.zeros(len(counts), np.uint64)
     traced = trace.tracing.get()
     described = _Launch(
-        *(ctypes.cast(kernel.simulator_entry, c_void_p), ctypes.addressof(pointers)),
+        *(entry, arguments),
         *(grid, block, shared_mem, ctypes.addressof(table), len(table)),
         counters.ctypes.data if counting.get() or traced is not None else None,
         traced is not None,

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tiers.grading import archives
 from tiers.grading.archives import Unpacker
-from tiers.grading.hand_in import HandIn
+from tiers.grading.finding import hand_ins_among
 from tiers.grading.isolation import HandInError
-from tiers.grading.languages import LANGUAGES, notebook
+from tiers.grading.languages import LANGUAGES
 from tiers.grading.platforms import COPY_NUMBER, METADATA, Export, Student
 from tiers.testing.compiler import new_folder
 
@@ -39,7 +39,7 @@ class Found(NamedTuple):
     platform: str
 
 
-def find(source: Path, function: str, pattern: str = "*", skip: Path | None = None) -> Found:
+def find(source: Path, function: str | None, pattern: str = "*", skip: Path | None = None) -> Found:
     """Only files whose name matches `pattern` count. `skip` is a subfolder that is no student's."""
     folder = root = source if source.is_dir() else new_folder()
     refused = {} if root == source else Unpacker(archives.CLASS_LIMIT).unpack(source, root)
@@ -91,21 +91,20 @@ class _Work:
         self.files: dict[Path, str] = {}
         self.notes: list[str] = []
 
-    def entries(self, function: str, pattern: str) -> list[Entry]:
+    def entries(self, function: str | None, pattern: str) -> list[Entry]:
         """Of several files, take those that define the function. The rest are helpers or tests."""
         for path, upload in self._under_own_names().items():
             self._add(path, upload.name, 0)
         files, note = self.files, "; ".join(self.notes[:3])
         wanted = [file for file in files if _is_wanted(file, pattern)]
-        chosen = wanted if len(wanted) == 1 else [x for x in wanted if _defines(x, function)]
-        if chosen:
-            return [Entry(self.students, files[x], x, _unreadable(x), note) for x in chosen]
-        names = ", ".join(file.name for file in (wanted or list(files))[:5])
-        if wanted:
-            problem = f"none of its files defines {function}: {names}"
-        else:
-            kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
-            problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
+        names = ", ".join(file.name for file in list(files)[:5])
+        kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
+        problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
+        try:
+            if chosen := wanted and hand_ins_among(wanted, function):
+                return [Entry(self.students, files[x], x, _unreadable(x), note) for x in chosen]
+        except HandInError as error:
+            problem = str(error)
         first = next(iter(self.uploads))
         return [Entry(self.students, first.name, first, f"{note}; {problem}".removeprefix("; "))]
 
@@ -164,16 +163,3 @@ def _is_wanted(path: Path, pattern: str) -> bool:
 
 def _unreadable(path: Path) -> str:
     return "" if path.is_file() and os.access(path, os.R_OK) else "the file cannot be read"
-
-
-def _defines(path: Path, function: str) -> bool:
-    """Tell by its text. A file that cannot be read may be the hand-in, so it gets a row too."""
-    if _unreadable(path):
-        return True
-    source = HandIn(f"{path}:{function}").source()
-    try:
-        is_notebook = path.suffix.lower() == ".ipynb"
-        cells = notebook.cells(source) if is_notebook else [(path.suffix.lower(), source.text)]
-        return any(notebook.defines(suffix, text, function) for suffix, text in cells)
-    except HandInError:
-        return True

@@ -9,13 +9,16 @@ import re
 import sys
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from math import gcd
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiers.grading import languages
 from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError, run_isolated
 from tiers.grading.languages import notebook
@@ -50,7 +53,7 @@ def library_use(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> Lib
     source = hand_in.source()
     if hand_in.suffix == ".ipynb":
         source = notebook.home_of(source)
-    if source.path.suffix.lower() in (".c", ".cu", ".pyx"):
+    if languages.is_like_c(source.path.suffix) or source.path.suffix.lower() == ".pyx":
         return _read(source)
     try:
         return LibraryUse(*run_isolated(_watch, hand_in, shape, dtype, **hand_in.limits))
@@ -77,7 +80,7 @@ class _SeenEnough(BaseException):
 
 def _watch(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> LibraryUse:
     """Call the function, and count how often each line that calls a library runs."""
-    function, (m, n, k) = hand_in.load(), shape
+    function, (m, n, k) = hand_in.load(dtype=dtype, multiple_of=gcd(*shape, 64)), shape
     homes = (hand_in.path.resolve().parent, hand_in.folder)
     call: Any = function.call.func if isinstance(function.call, partial) else function.call
     if name := _library_name(call, getattr(call, "__name__", ""), homes):
@@ -96,11 +99,10 @@ def _watch(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> LibraryU
                 raise _SeenEnough
         return trace if _is_own(frame.f_code.co_filename, homes) else None
 
-    operands = [np.ones((m, k), dtype), np.ones((k, n), dtype), np.zeros((m, n), dtype)]
     call = getattr(function.call, "py_func", function.call)  # Numba's source, before compiling
     sys.settrace(trace)
     with suppress(_SeenEnough):
-        call(*operands[: 2 + function.writes])
+        replace(function, call=call)(np.ones((m, k), dtype), np.ones((k, n), dtype))
     sys.settrace(None)
     if not calls:
         return LibraryUse()

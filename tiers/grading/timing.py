@@ -5,15 +5,16 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 from tiers.bench import results
 from tiers.bench.cases import Case
 from tiers.bench.records import Record
 from tiers.bench.subjects import Subject, subject
 from tiers.bench.timing import Effort, at_most, wait_for_idle_workers
-from tiers.bench.trials import Trial, measure
+from tiers.bench.trials import Trial, run_trials
 from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError, run_isolated
 
@@ -21,24 +22,41 @@ from tiers.grading.isolation import HandInError, run_isolated
 SLACK = 1.25
 
 
+class Timing(NamedTuple):
+    """All that was measured of one subject."""
+
+    record: Record
+    #: For each round, the seconds of each call in it. Very short calls are averaged in runs.
+    samples: Sequence[Sequence[float]] = ()
+    #: For each round, the least CPU seconds of one call.
+    cpu: Sequence[float] = ()
+    #: Its CPU time over the time that passed. On a busy machine that is less than its threads.
+    cores: float = 0
+
+
+@dataclass
 class Timer:
     """Times a hand-in on one case after another, each in a new process.
 
     If `beside_blas`, NumPy takes turns with it there, or on a GPU cuBLAS.
     """
 
-    def __init__(self, hand_in: HandIn, beside_blas: bool = False) -> None:
-        self.hand_in, self.beside_blas = hand_in, beside_blas
-        self.hopeless: Record | None = None
+    hand_in: HandIn
+    beside_blas: bool = False
+    hopeless: Record | None = None
 
     def measure(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Record]:
+        """Return only the records of the `timings`."""
+        return [timing.record for timing in self.timings(case, threads, effort)]
+
+    def timings(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Timing]:
         """Time it on `case`, unless it hung, or did not load, on one that was no larger."""
         trial = Trial(
             subject("auto", self.hand_in.name)._replace(role="function"), case, threads[0]
         )
         if self.hopeless and trial.record().flops >= self.hopeless.flops:
             trial.stop("skipped", f"it failed on {self.hopeless.case}")
-            return [trial.record()]
+            return [Timing(trial.record())]
         # Our own repeats and our own arrays must not be what runs into a limit.
         limits = self.hand_in.limits.copy()
         limits["memory_limit"] += case.bytes_needed
@@ -47,19 +65,45 @@ class Timer:
         self.hand_in.prepare()
         wait_for_idle_workers()
         try:
-            rows = run_isolated(self._job, case, threads, effort, **limits)
+            found = run_isolated(self._job, case, threads, effort, **limits)
         except HandInError as error:
             trial.stop("failed", str(error))
             if error.status != "crash":  # A crash may be due to this one shape.
                 self.hopeless = trial.record()
-            return [trial.record()]
-        return list(map(results.from_row, rows))
+            return [Timing(trial.record())]
+        return [Timing(results.from_row(row), *rest) for row, *rest in found]
 
-    def _job(self, case: Case, threads: Sequence[int], effort: Effort) -> list[dict[str, Any]]:
-        subjects = [subject(self.hand_in.load(), self.hand_in.name)]
+    def _job(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Any]:
+        function = self.hand_in.load(dtype=case.dtype, multiple_of=_unit(case, effort.multiple_of))
+        subjects = [subject(function, self.hand_in.name)]
         if self.beside_blas:
-            subjects.append(subject("bare-cublas" if subjects[0].device == "gpu" else "numpy"))
-        return list(map(results.to_row, measure(case, subjects, threads, effort, kind=Metered)))
+            subjects.append(subject("bare-cublas" if function.device == "gpu" else "numpy"))
+        trials = [
+            Metered(x, case, count) for x in subjects for count in (threads if x.threaded else [1])
+        ]
+        run_trials(trials, effort)
+        return [(results.to_row(row), *rest) for row, *rest in map(Metered.timing, trials)]
+
+
+def form_of(hand_in: HandIn, case: Case, in_its_dtype: bool) -> tuple[str, str]:
+    """Return the form in which it will be timed, in words, and its dtype. The case may fix that."""
+    hand_in.prepare()
+    try:
+        dtype = case.dtype if in_its_dtype else None
+        form, dtype = run_isolated(_form, hand_in, dtype, _unit(case), **hand_in.limits)
+    except HandInError:  # Its timing will say why.
+        return "", case.dtype
+    return form, dtype
+
+
+def _form(hand_in: HandIn, dtype: str | None, unit: int) -> tuple[str, str]:
+    return str(function := hand_in.load(dtype=dtype, multiple_of=unit)), function.dtype
+
+
+def _unit(case: Case, multiple_of: int = 1) -> int:
+    """A kernel may rely on sizes that are multiples of its tile, so keep their usual factors."""
+    m, n, k, _ = case.sizes.values()
+    return math.lcm(math.gcd(m, n, k, 192), multiple_of)
 
 
 class Metered(Trial):
@@ -68,6 +112,7 @@ class Metered(Trial):
     def __init__(self, subject: Subject, case: Case, threads: int) -> None:
         super().__init__(subject, case, threads)
         self.context, self.busy, self.elapsed = self._metering, 0.0, 0.0
+        self.samples: list[list[tuple[float, float]]] = []
 
     @contextmanager
     def _metering(self) -> Iterator[None]:
@@ -78,11 +123,25 @@ class Metered(Trial):
             self.busy += time.process_time() - busy
             self.elapsed += time.perf_counter() - elapsed
 
-    def record(self, group: str = "ladder") -> Record:
+    def time_round(self, effort: Effort) -> None:
+        """Time one block of calls, and keep the time of each."""
+        self.call.samples = []
+        super().time_round(effort)
+        if self.rounds:  # A slow first call stands for a whole round.
+            self.samples.append(self.call.samples or [(self.rounds[-1], self.call.cpu_seconds)])
+
+    def timing(self) -> Timing:
         """If it kept more cores busy than it may, give the times that it needs without them."""
-        record = super().record(group)
-        if record.device == "gpu" or self.busy <= SLACK * self.threads * self.elapsed:
-            return record
-        # Rounded up, since its best call kept them busier than the mean does.
-        cores = math.ceil(self.busy / self.elapsed)
-        return replace(record, rounds=tuple(x * cores / self.threads for x in record.rounds))
+        if not (record := self.record()).ok:
+            return Timing(record)
+        cores, charge = self.busy / self.elapsed, 1.0
+        if record.device != "gpu" and cores > SLACK * self.threads:
+            # The mean counts our own work between its calls too, which is on one thread.
+            seconds, cpu = map(sum, zip(*chain(*self.samples), strict=True))
+            charge = max(math.ceil(cores), round(cpu / seconds)) / self.threads
+        return Timing(
+            replace(record, rounds=tuple(charge * x for x in record.rounds)),
+            [[charge * seconds for seconds, _ in block] for block in self.samples],
+            [min(cpu for _, cpu in block) for block in self.samples],
+            cores,
+        )

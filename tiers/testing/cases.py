@@ -1,7 +1,7 @@
 """The cases that the checker tries, and the numbers in them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import product
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.testing.frames import LAYOUTS
+from tiers.testing.functions import Form
 from tiers.testing.reference import finfo
 
 #: A sum of one term may be off by this many roundings, whatever k is. That leaves room for
@@ -19,7 +20,7 @@ from tiers.testing.reference import finfo
 ONE_TERM_SLACK = 1024
 # The long sum is left out where sizes must be such large multiples that it has more terms.
 MOST_TERMS = 2**29
-
+EMPTY_SHAPES = [(m, n, k) for m, n, k in product((0, 2), (0, 3), (0, 2)) if not m * n * k]
 
 #: Names of dtypes that are common outside NumPy.
 ALIASES = {"bf16": "bfloat16", "bfloat": "bfloat16"} | {
@@ -61,11 +62,13 @@ class Case:
     values: str = "whole"  # see random_matrix and one_term_operands
     a_layout: str = "contiguous"
     b_layout: str = "contiguous"
-    # The fields below vary only for a tier.
+    again: str | None = None  # the operand that had other values in the call just before
+    # The fields below vary only for a subject that takes them.
     out_layout: str | None = None
     trans_a: str = "N"
     trans_b: str = "N"
     update: bool = False  # out = alpha * a @ b + beta * out
+    scalars: tuple[float, float] = (2, -3)  # alpha and beta
     batch: int = 0
     broadcast: str | None = None  # the operand whose batch stride is 0
 
@@ -96,7 +99,7 @@ class Reach(NamedTuple):
 
 def shapes(reach: Reach) -> Iterator[tuple[int, ...]]:
     """Yield ``(m, n, k)`` on both sides of every edge. Thin shapes reach far at little cost."""
-    yield from product((0, 2), (0, 3), (0, 2))
+    yield from (*EMPTY_SHAPES, (2, 3, 2))
     yield from product((1, 7), (1, 9), (1, 2, 5))
     for axis in range(3):
         for size in sorted({edge + step for edge in reach.edges[axis] for step in (-1, 0, 1)}):
@@ -105,11 +108,17 @@ def shapes(reach: Reach) -> Iterator[tuple[int, ...]]:
     yield reach.cube + 3, reach.cube + 5, reach.cube + 1
 
 
+def rounded_up(sizes: Iterable[int], unit: int) -> tuple[int, ...]:
+    """Return the next multiple of `unit` for each size."""
+    return tuple(-(-size // unit) * unit for size in sizes)
+
+
 def generate(
     reach: Reach,
     types: Types,
     *,
     tier: bool,
+    form: Form | None,
     contiguous: bool,
     multiple_of: int,
     seed: int,
@@ -117,9 +126,11 @@ def generate(
 ) -> list[Case]:
     """Return the cases for one set of dtypes, smallest first."""
     rng = np.random.default_rng(seed)
-    layouts = LAYOUTS[:1] if contiguous else LAYOUTS
+    layouts: Sequence[str] = LAYOUTS[:1] if contiguous else LAYOUTS
+    if form:
+        layouts = layouts[: 2 if "lda" in form.arguments else 1]
     sizes = {
-        tuple(-(-size // multiple_of) * multiple_of for size in shape)
+        rounded_up((shape[1],) * 3 if form and form.square else shape, multiple_of)
         for shape in shapes(reach)
         if (empty and multiple_of == 1) or 0 not in shape
     }
@@ -133,17 +144,19 @@ def generate(
             features |= {"trans_a": pick(*"NNTC"), "trans_b": pick(*"NNTC")}
             features["out_layout"] = pick(None, *layouts)
             features["update"] = features["out_layout"] is not None and pick(False, True)
+        if form:
+            features["out_layout"] = pick(None, *layouts[1:])
+            features["update"] = form.reads_c or "alpha" in form.arguments
         return Case(m, n, k, types, values, **features | fixed)
 
     # The tolerance grows with k, until it would hide a lost term. Whole numbers need none.
     exact = as_dtype(types.out).kind in "iu"
     cases = [dress(m, n, k, "random" if exact or k <= 9 else "whole") for m, n, k in sorted(sizes)]
-    m, n, k = (-(-size // multiple_of) * multiple_of for size in reach.rest)
-    deep = -(-reach.beyond[2] // multiple_of) * multiple_of
+    m, n, k, deep = rounded_up((*reach.rest, reach.beyond[2]), multiple_of)
     cases += [
         dress(m, n, depth, values) for depth in (k, deep) for values in ("random", "positive")
     ]
-    side, long_k = (-(-x // multiple_of) * multiple_of for x in (reach.cube + 1, reach.long_k))
+    side, long_k = rounded_up((reach.cube + 1, reach.long_k), multiple_of)
     large = [(m, n, deep), (side, side, side)]
     if 0 < m * n * long_k <= MOST_TERMS:
         large.append((m, n, long_k))
@@ -157,6 +170,10 @@ def generate(
             cases.append(dress(m, n, k, "random", trans_a=trans_a, trans_b=trans_b))
         for broadcast in (None,) if contiguous else (None, "a", "b"):
             cases.append(dress(m, n, k, "random", batch=3, broadcast=broadcast))
+    else:
+        cases += [dress(m, n, k, "random", again=name) for name in "ab"]
+    if form and "beta" in form.arguments:  # Kernels often have short cuts for 0 and 1.
+        cases += [dress(m, n, k, "random", scalars=x) for x in ((1, 0), (1, 1), (0.5, 0), (2, 1))]
     return sorted(cases, key=lambda case: (case.m * case.n * case.k or np.inf, case.m, case.n))
 
 

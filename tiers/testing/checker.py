@@ -12,7 +12,6 @@ from tiers.core.errors import UnsupportedError
 from tiers.dispatch.registry import load
 from tiers.testing.cases import Case, dtype_name, generate
 from tiers.testing.diagnosis import diagnose
-from tiers.testing.functions import Function
 from tiers.testing.report import Failure, Report
 from tiers.testing.shrinking import Trials, shrink
 from tiers.testing.subjects import Subject, Symptom
@@ -28,6 +27,7 @@ def check_gemm(
     contiguous: bool = False,
     multiple_of: int = 1,
     empty: bool = True,
+    compute: str | None = None,
     device: str = "cpu",
     seed: int = 0,
 ) -> Report:
@@ -50,6 +50,9 @@ def check_gemm(
         Give only sizes that are multiples of this. Above 1, none is 0.
     empty : bool
         Whether a size may be 0.
+    compute : {None, "strassen"}
+        With "strassen", allow the error of Strassen's method, which is bounded for the matrix as
+        a whole and not for each element. A tier is called with it.
     device : {"cpu", "gpu"}
         Give NumPy arrays or CuPy arrays. "cuda" is another name for "gpu".
     seed : int
@@ -77,10 +80,8 @@ def check_gemm(
     """
     if not isinstance(subject, str) and not callable(subject):
         raise TypeError(f"subject must be a tier's name or a function(a, b), not {subject!r:.40}.")
-    if isinstance(subject, Function) and subject.device == "gpu":
-        device = "gpu"
-    names, xp = read_options(dtypes, multiple_of, device, seed)
-    unit, tried = int(multiple_of), Subject(subject, xp, seed)
+    names, xp = read_options(dtypes, multiple_of, device, seed, compute)
+    unit, tried = int(multiple_of), Subject(subject, xp, seed, compute)
     all_types = tried.types(names)
 
     count, failures = 0, []
@@ -89,7 +90,8 @@ def check_gemm(
             tried.reach(types),
             types,
             tier=tried.tier is not None,
-            contiguous=contiguous or tried.raw,
+            form=tried.form,
+            contiguous=contiguous,
             multiple_of=unit,
             seed=seed,
             empty=empty,
@@ -107,14 +109,19 @@ def _investigate(trials: Trials, case: Case, symptom: Symptom) -> Failure:
     case = shrink(trials, case)
     symptom = trials.symptom(case) or symptom
     cause, advice = diagnose(trials, case, symptom)
-    text = symptom.text
+    case, text = trials.subject.fitted(case), symptom.text
     if symptom.operands and all(0 < x.size <= 4 for x in symptom.operands):
         text += ", for a={} and b={}".format(*(x.tolist() for x in symptom.operands))
     return Failure(case.m, case.n, case.k, case.types.a, str(case), text, cause, advice)
 
 
 def read_options(
-    dtypes: Any = None, multiple_of: int = 1, device: str = "cpu", seed: int = 0, **others: Any
+    dtypes: Any = None,
+    multiple_of: int = 1,
+    device: str = "cpu",
+    seed: int = 0,
+    compute: str | None = None,
+    **others: Any,
 ) -> tuple[list[str] | None, ModuleType]:
     """Refuse a bad option of `check_gemm`. Return the names of the dtypes, and NumPy or CuPy."""
     for name, value, least in (("multiple_of", multiple_of, 1), ("seed", seed, 0)):
@@ -126,6 +133,8 @@ def read_options(
         dtypes = [dtypes]
     if dtypes is not None and not (dtypes := list(dict.fromkeys(map(dtype_name, dtypes)))):
         raise ValueError("dtypes is empty, so nothing would be checked. Name one, or pass None.")
+    if compute not in (None, "strassen"):
+        raise ValueError(f"compute must be 'strassen' or None, not {compute!r}.")
     if device not in ("cpu", "gpu", "cuda"):
         raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}.")
     if device != "cpu" and (why := load("cuda").missing(None)):

@@ -1,4 +1,4 @@
-"""Compiles C and Cython for this CPU, with the compiler that `tiers.toolchain` chooses."""
+"""Compiles C, C++ and Cython for this CPU, with the compiler that `tiers.toolchain` chooses."""
 
 import atexit
 import os
@@ -29,7 +29,7 @@ FLAGS = ("-O3", *NATIVE, "-ffp-contract=fast")
 FILL_LOCALS = "-ftrivial-auto-var-init=pattern"
 OPENMP = "-fopenmp"
 STAND_IN = toolchain.HERE / "openmp"
-COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+COMMENT_OR_STRING = re.compile(r"""(?s)/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"|'\\?.'""")
 #: Takes the assembly that was made of a file, and the file. Returns assembly to link in its place.
 Edit = Callable[[str, Path], str]
 
@@ -37,11 +37,11 @@ Edit = Callable[[str, Path], str]
 def link(
     source: Path, flags: Sequence[str] = (), *, program: bool = False, edit: Edit | None = None
 ) -> Path:
-    """Turn a C file into a shared library beside it, or a `program`, and return its path."""
+    """Turn C or C++ into a shared library beside it, or a `program`, and return its path."""
     system = toolchain.SYSTEM
     built = source.with_suffix(system.program_suffix if program else system.suffix)
     kind = [] if program else toolchain.library_flags(built)
-    stand_in = [str(STAND_IN / "stand_in.c"), "-pthread"] * _needs_stand_in(flags)
+    stand_in = ["-x", "c", str(STAND_IN / "stand_in.c"), "-pthread"] * _needs_stand_in(flags)
     if edit:  # A table of jumps may have entries that are too small for the edited code.
         assembly = translate(source, [*flags, "-S", "-g1", "-fno-jump-tables"])
         text, source = edit(assembly, source), source.with_name(f"{source.name}.s")
@@ -108,8 +108,10 @@ def _compile(source: Path, flags: Sequence[str], built: Path) -> None:
 
 
 def _build(source: Path, flags: Sequence[str], built: Path) -> None:
-    users = toolchain.split(os.environ.get("CFLAGS", ""))
-    toolchain.build("C", [*FLAGS, source.name, *users, *flags, "-o", built.name], source.parent)
+    language: toolchain.Language = "C++" if source.name.endswith((".cpp", ".cpp.s")) else "C"
+    users = toolchain.split(os.environ.get("CFLAGS" if language == "C" else "CXXFLAGS", ""))
+    words = [*FLAGS, source.name, *users, *flags, "-o", built.name]
+    toolchain.build(language, words, source.parent)
 
 
 def _needs_stand_in(flags: Sequence[str]) -> bool:
@@ -142,7 +144,7 @@ def _refusal(flags: tuple[str, ...], program: bool, settings: tuple[str, ...]) -
 
 def without_comments(code: str) -> str:
     """Replace C's comments and strings with as many spaces, so that the rest keeps its place."""
-    return COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), code)
+    return COMMENT_OR_STRING.sub(lambda found: re.sub(".", " ", found[0]), code)
 
 
 def saved(name: str, text: str) -> Path:

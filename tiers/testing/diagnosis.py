@@ -4,10 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tiers.core.rules import as_dtype
-from tiers.testing.cases import Case
+from tiers.testing.cases import Case, rounded_up
 from tiers.testing.reference import verify
 from tiers.testing.shrinking import AXES, Trials
 from tiers.testing.subjects import Symptom
@@ -37,8 +35,9 @@ class Diagnosis(NamedTuple):
 
 def diagnose(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis:
     """Explain the failure of `case`, which is as small and as plain as it can be."""
-    memory = (_unset_memory, _unset_locals, _strides, _stale)
-    for suspect in (_empty, *memory, _transposed, _precision, _square, _block, _ragged):
+    memory = (_unset_memory, _unset_locals, _strides, _remembered, _stale)
+    arithmetic = (_update, _transposed, _precision)
+    for suspect in (_empty, *memory, *arithmetic, _square, _block, _ragged):
         if diagnosis := suspect(trials, case, symptom):
             return diagnosis
     return Diagnosis(symptom.kind, PLAIN_ADVICE[symptom.kind])
@@ -54,7 +53,7 @@ def _empty(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
 
 def _unset_memory(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     """Does it pass if c, or np.empty, holds zeros? Try whole tiles too: it may have two bugs."""
-    m, n, k = (-(-size // trials.unit) * trials.unit for size in WHOLE_TILES)
+    m, n, k = rounded_up(WHOLE_TILES, trials.unit)
     cases = (case, replace(case, m=m, n=n, k=k))
     if symptom.kind != "wrong values" or not any(map(trials.needs_zeros, cases)):
         return None
@@ -74,12 +73,12 @@ def _unset_memory(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | N
 def _unset_locals(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     """For a check, compiled code gets locals and heap memory that are filled with a pattern.
 
-    As a float32, GCC's and glibc's pattern is -1.7e38. Clang's is a NaN that has every bit set.
+    GCC's and glibc's pattern is a float below -1e38. Clang's is a NaN that has every bit set.
     """
     result = symptom.result
-    if symptom.kind != "wrong values" or result is None or result.dtype != np.float32:
+    if symptom.kind != "wrong values" or result is None or result.dtype.char not in "fd":
         return None
-    if not ((result < -1e30) | (result.view(np.int32) == -1)).any():
+    if not ((result < -1e30) | (result.view(f"i{result.itemsize}") == -1)).any():
         return None
     return Diagnosis(
         "uninitialised sums",
@@ -93,11 +92,43 @@ def _strides(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     names = [name for name in names if getattr(case, f"{name}_layout") != "contiguous"]
     if not names:
         return None
+    if trials.subject.raw:
+        names = [name.replace("out", "c") for name in names]
+        return Diagnosis(
+            "ignored leading dimension",
+            f"It passes if there are no gaps in {' and '.join(names)}. Step through each matrix "
+            "by its own leading dimension, and leave its gaps alone.",
+        )
     return Diagnosis(
         "ignored strides",
         f"It passes with a contiguous {' and '.join(names)}. Step by the strides, or copy with "
         "np.ascontiguousarray. If only contiguous operands are meant, check with contiguous=True.",
     )
+
+
+def _remembered(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
+    """Is it right at first, and then deaf to an operand that changes its sign in place?"""
+    if symptom.kind != "wrong values" or trials.subject.tier:
+        return None
+    case, side = replace(case, again=None, update=False), case.n + trials.unit
+
+    def afresh(again: str | None) -> Symptom | None:
+        trials.subject.attempt(replace(case, m=side, n=side, k=side))  # This makes it forget.
+        return trials.subject.attempt(replace(case, again=again))
+
+    for name in "" if afresh(None) else "ab":
+        second = afresh(name)
+        if (
+            second
+            and second.result is not None
+            and not verify(second.operands[0], second.operands[1], -second.result)
+        ):
+            return Diagnosis(
+                "remembered result",
+                f"After {name} had changed in place, it gave the product of the call before. "
+                "Keep nothing that was computed from the operands between calls.",
+            )
+    return None
 
 
 def _stale(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
@@ -113,6 +144,19 @@ def _stale(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     )
 
 
+def _update(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
+    if not (case.update and (form := trials.subject.form)):
+        return None
+    alpha, beta = form.scalars(*case.scalars)
+    if "alpha" not in form.arguments:
+        return Diagnosis("overwritten c", "It passes if c holds zeros, but must add to all of c.")
+    return Diagnosis(
+        "alpha and beta",
+        f"It passes on a plain product, and fails with {alpha=} and {beta=}. The result is "
+        "alpha * a @ b + beta * c, and each of the two is applied once.",
+    )
+
+
 def _transposed(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     size = 4 * trials.unit
     square = trials.symptom(case, m=size, n=size, k=size)
@@ -123,6 +167,13 @@ def _transposed(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | Non
         return Diagnosis(
             "transposed result",
             "The numbers are right, but [i, j] is at [j, i]. Is the result stored by columns?",
+        )
+    if (form := trials.subject.form) and not verify(b, a, result):
+        wanted, found = ("columns", "rows") if form.by_columns else ("rows", "columns")
+        return Diagnosis(
+            "wrong order",
+            f"On square matrices it computes b @ a. It reads matrices by {found}, and these are "
+            f"stored by {wanted}.",
         )
     for formula, x, y in (("a.T @ b", a.mT, b), ("a @ b.T", a, b.mT), ("a.T @ b.T", a.mT, b.mT)):
         if not verify(x, y, result):
@@ -161,13 +212,16 @@ def _block(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     """Every smaller size passes, so a block has just been filled. Do two whole ones pass?"""
     axis = max(AXES, key=lambda axis: getattr(case, axis))
     block = getattr(case, axis) - trials.unit
-    if (case.m, case.n, case.k) == (1, 1, 2) and symptom.kind == "wrong values":
+    square = trials.subject.form and trials.subject.form.square
+    two_terms = (1, 2, 1) if square else (1, 1, 2)
+    if (case.m, case.n, case.k) == two_terms and symptom.kind == "wrong values":
         return Diagnosis("lost terms", "It passes with one term, k=1. Is there = in place of +=?")
     if block < 2:
         return None
     if not trials.symptom(case, **{axis: 2 * block}):
         return _leftovers({axis: block})
     duty = "add to the first one's sums" if axis == "k" else "read and write at its own offset"
+    duty += ", and add to the first one's sums" if square else ""
     return Diagnosis(
         "second cache block",
         f"It passes up to {axis}={block}, and fails beyond. Does the second block {duty}?",
@@ -179,7 +233,9 @@ def _ragged(trials: Trials, case: Case, symptom: Symptom) -> Diagnosis | None:
     multiples = TILE_MULTIPLES + WIDE_TILE_MULTIPLES * trials.subject.raw
     for multiple in multiples:
         step = math.lcm(multiple, trials.unit)
-        sizes: dict[str, Any] = {axis: -(-getattr(case, axis) // step) * step for axis in AXES}
+        sizes: dict[str, Any] = dict(
+            zip(AXES, rounded_up((case.m, case.n, case.k), step), strict=True)
+        )
         whole = replace(case, **sizes)
         if step <= max(multiples) and not trials.symptom(whole):
             break

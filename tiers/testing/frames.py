@@ -12,7 +12,6 @@ LAYOUTS = ("contiguous", "padded", "column-major", "strided", "reversed")
 GUARD = 128
 GUARD_ROWS = 32
 SENTINEL = 91
-SIGNALLING_NAN = 0x7F800001  # in float32
 
 
 class Frame:
@@ -21,6 +20,7 @@ class Frame:
     Around an input lies NaN, which spoils every sum that reads it. Around an `output` lies a
     number, since adding to a NaN would leave no trace. A `raw` matrix is for C, which may stray by
     whole rows, so it has more sentinels. `sentinel` and `guard` choose their value and number.
+    With `by_columns`, it is the transpose of the matrix that has the layout.
     """
 
     def __init__(
@@ -31,10 +31,11 @@ class Frame:
         *,
         output: bool = False,
         raw: bool = False,
+        by_columns: bool = False,
         sentinel: float | None = None,
         guard: int = 0,
     ) -> None:
-        *batch, rows, cols = values.shape
+        *batch, rows, cols = (values.mT if by_columns else values).shape
         stored, self._index = {
             "contiguous": ((rows, cols), np.s_[..., :, :]),
             "padded": ((rows + 2, cols + 3), np.s_[..., 1:-1, 1:-2]),
@@ -42,13 +43,14 @@ class Frame:
             "strided": ((rows, 2 * cols), np.s_[..., :, ::2]),
             "reversed": ((rows, cols), np.s_[..., ::-1, ::-1]),
         }[layout]
-        self._shape, self._transposed = (*batch, *stored), layout == "column-major"
+        self._shape, self._transposed = (*batch, *stored), by_columns != (layout == "column-major")
         if sentinel is None:
             sentinel = SENTINEL if output or values.dtype.kind in "iu" else np.nan
         self._guard = guard or GUARD + raw * GUARD_ROWS * cols
         self._before = np.full(math.prod(self._shape) + 2 * self._guard, sentinel, values.dtype)
-        if raw and output:  # Even adding 0 changes a bit of a signalling NaN.
-            self._before.view(np.uint32)[:] = SIGNALLING_NAN
+        if raw and output:  # Even adding 0 changes a bit of a signalling NaN, the next after inf.
+            self._before[:] = np.inf
+            self._before.view(f"u{values.itemsize}")[:] += 1
         self._view(self._before)[...] = values
         self._memory, self._output = xp.array(self._before), output
         if raw and xp is np:  # Misaligned, so that aligned loads fail on every run alike.

@@ -1,6 +1,8 @@
 """The subject of a check, a tier or a function: which sizes matter to it, and trying one case."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from traceback import extract_tb
 from types import ModuleType
@@ -29,7 +31,6 @@ MIXED_TYPES = (
     Types("float32", "float32", "float64"),
     Types("float64", "float32", "float32"),
 )
-ALPHA, BETA = 2, -3
 #: Each byte of memory that was never set. In no dtype does it pass for 0, or for a small number.
 LITTER = 0x7B
 
@@ -46,18 +47,28 @@ class Symptom(NamedTuple):
 class Subject:
     """A tier's name or a function, which takes the arrays of `xp`, NumPy or CuPy."""
 
-    def __init__(self, subject: str | Callable[..., Any], xp: ModuleType, seed: int) -> None:
-        self._xp, self._seed = xp, seed
+    def __init__(
+        self,
+        subject: str | Callable[..., Any],
+        xp: ModuleType,
+        seed: int,
+        compute: Any = None,
+    ) -> None:
+        self._xp, self._seed, self._compute = xp, seed, compute
         self.tier = subject if isinstance(subject, str) else None
         self.function = None if isinstance(subject, str) else Function.of(subject)
+        if self.function and self.function.device == "gpu":
+            self._xp = import_module("cupy")
         self.name = self.function.name if self.function else str(subject)
-        self.raw = self.function is not None and self.function.raw
+        self.form = self.function.form if self.function else None
+        self.raw = self.form is not None
 
     def types(self, dtypes: Sequence[str] | None) -> list[Types]:
         """Return the dtypes to try. A tier may refuse only those that nobody asked for."""
-        plain = [Types(x, x, x) for x in dtypes or (DTYPE_NAMES if self.tier else ["float32"])]
-        if self.raw and (others := [x.a for x in plain if x.a != "float32"]):
-            raise UnsupportedError(f"C and CUDA hand-ins take float32, not {others[0]}.")
+        usual = [self.function.dtype] if self.function else DTYPE_NAMES
+        plain = [Types(x, x, x) for x in dtypes or usual]
+        if self.raw and (others := [x.a for x in plain if x.a not in usual]):
+            raise UnsupportedError(f"{self.name} takes {usual[0]}, not {others[0]}.")
         if self.tier is None:
             return plain
         taken = []
@@ -75,7 +86,7 @@ class Subject:
 
     def _full_name(self, types: Types) -> str:
         a, b = (self._xp.asarray(np.ones((64, 64), as_dtype(x))) for x in types[:2])
-        return explain(a, b, out_dtype=types.out, tier=self.name).tier
+        return explain(a, b, out_dtype=types.out, tier=self.name, compute=self._compute).tier
 
     def reach(self, types: Types) -> Reach:
         """Return the edges of a tier's own tiles and blocks, or the usual ones for a function."""
@@ -104,14 +115,21 @@ class Subject:
         if self.function and self.function.device == "simulator":  # Each simulated block is slow.
             usual = {4, 8, 16, 32, 64, 128}
             return Reach((usual, usual, usual), (130, 133, 67), (3, 2, 5), 32)
+        if self.form and self.form.square:  # No shape is thin, so large sizes are costly.
+            return Reach((set(), {x for x in usual if x <= 256}, set()), (9, 530, 9), (9,) * 3, 64)
         # C gets a larger cube than three Python loops could finish in seconds.
         return Reach((usual,) * 3, (261, 530, 523), (3, 2, 5), 256 if self.raw else 64, 100_003)
+
+    def fitted(self, case: Case) -> Case:
+        """Return the case that is really tried: a function with one size gets n for all three."""
+        return replace(case, m=case.n, k=case.n) if self.form and self.form.square else case
 
     def attempt(self, case: Case, draw: int = 0, litter: int = LITTER) -> Symptom | None:
         """Try `case` on its own numbers, of which each `draw` gives another set.
 
         `litter` fills its arrays from ``np.empty``. If that is 0, so is a C function's c.
         """
+        case = self.fitted(case)
         rng = np.random.default_rng([self._seed, draw, case.m, case.n, case.k])
         batch, dtype = (case.batch,) if case.batch else (), as_dtype(case.types.out)
 
@@ -125,27 +143,35 @@ class Subject:
         )
         if case.values == "one term":
             one_term_operands(rng, a, b)
-        frames = {
-            "a": Frame(_stored(a, case.trans_a), case.a_layout, self._xp, raw=self.raw),
-            "b": Frame(_stored(b, case.trans_b), case.b_layout, self._xp, raw=self.raw),
-        }
-        update: dict[str, Any] = {}
-        if case.out_layout is not None:
-            old = numbers("out", case.types.out, case.m, case.n)
-            if case.update:
-                update = {"alpha": ALPHA, "beta": BETA, "c": old}
-            elif dtype.kind not in "iu":
-                old[...] = np.nan
-            frames["out"] = Frame(old, case.out_layout, self._xp, output=True)
-        elif self.function and self.function.writes:
-            old = np.full((case.m, case.n), np.nan if self.raw and litter else 0, dtype)
-            frames["c"] = Frame(old, "contiguous", self._xp, output=True, raw=self.raw)
+        old, update = numbers("out", case.types.out, case.m, case.n), dict[str, Any]()
+        if case.update:
+            alpha, beta = self.form.scalars(*case.scalars) if self.form else case.scalars
+            update = {"alpha": alpha, "beta": beta, "c": old.copy()}
+        if self.function and not (update and self.function.blank == 0):
+            old[...] = self.function.blank if litter else 0
+        elif not update and dtype.kind not in "iu":
+            old[...] = np.nan
         terms = min(case.k, ONE_TERM_SLACK) if case.values == "one term" else None
-        expected = expect(a, b, dtype, terms=terms, **update)
+        expected = expect(a, b, dtype, terms=terms, compute=self._compute, **update)
+
+        values = {"a": _stored(a, case.trans_a), "b": _stored(b, case.trans_b)}
+        framed = partial(
+            Frame, xp=self._xp, raw=self.raw, by_columns=bool(self.form and self.form.by_columns)
+        )
+        frames = {"a": framed(values["a"], case.a_layout), "b": framed(values["b"], case.b_layout)}
+        if case.out_layout or (self.function and self.function.writes):
+            values[name := "c" if self.function else "out"] = old
+            frames[name] = framed(old, case.out_layout or "contiguous", output=True)
+        arrays = {name: frame.array for name, frame in frames.items()}
 
         try:
             with littered(litter):
-                returned = self._call(case, *(frame.array for frame in frames.values()))
+                if case.again:
+                    arrays[case.again][...] = self._xp.asarray(-values[case.again])
+                    self._call(case, *arrays.values())
+                    for name, x in arrays.items():
+                        x[...] = self._xp.asarray(values[name])
+                returned = self._call(case, *arrays.values())
             if returned is None:
                 return Symptom("wrong shape", "it returned None, not the product")
             result = np.array(to_host(from_lists(returned, expected.value.shape, dtype)))
@@ -158,15 +184,15 @@ class Subject:
 
     def _call(self, case: Case, a: Any, b: Any, out: Any = None) -> Any:
         if self.function:
-            return self.function(a, b, out)
+            return self.function(a, b, out, case.scalars if case.update else ())
         if case.batch:
             a, b = (self._xp.broadcast_to(x, (case.batch, *x.shape[-2:])) for x in (a, b))
         options: dict[str, Any] = {"trans_a": case.trans_a, "trans_b": case.trans_b}
         if case.update and out is not None:
-            options |= {"alpha": ALPHA, "beta": BETA, "c": out}
+            options |= {"alpha": case.scalars[0], "beta": case.scalars[1], "c": out}
         if out is None and len(set(case.types)) > 1:
             options["out_dtype"] = case.types.out
-        result = gemm(a, b, out=out, tier=self.name, **options)
+        result = gemm(a, b, out=out, tier=self.name, compute=self._compute, **options)
         return result if out is None else out
 
 

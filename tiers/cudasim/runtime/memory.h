@@ -105,6 +105,8 @@ void* __tsan_memset(void* to, int byte, size_t size) {
     return memset(to, byte, size);
 }
 void __tsan_init() {}
+void __tsan_vptr_read(void*) {}
+void __tsan_vptr_update(void*, void*) {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}
 }

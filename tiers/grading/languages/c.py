@@ -1,55 +1,83 @@
-"""A .c hand-in defines the function in `SIGNATURE`: c = a b, row-major, with no padding."""
+"""A hand-in in C or C++. It is compiled with an adapter, which calls its function."""
 
 import ctypes
 import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tiers.grading.isolation import HandInError
-from tiers.grading.languages.source import Source, openmp_note
+from tiers.grading.languages import declarations
+from tiers.grading.languages.declarations import CALLER, WANTED, Declaration
+from tiers.grading.languages.source import Source, openmp_note, read_text
 from tiers.grading.processes import die_of
 from tiers.testing import compiler
 from tiers.testing.functions import Function
 
-SIGNATURE = "void {}(long m, long n, long k, const float *a, const float *b, float *c)"
-CALLER = "the call of your function"
-# This follows the hand-in's code. The compiler converts what is harmless, such as sizes that are
-# int, and refuses what would crash, such as pointers to double or another order of the arguments.
-ENDING = """
-#line 1 "{caller}"
-#pragma GCC diagnostic error "-Wimplicit-function-declaration"
-#pragma GCC diagnostic error "-Wincompatible-pointer-types"
-#pragma GCC diagnostic error "-Wint-conversion"
-__attribute__((visibility("default")))
-void hand_in(long m_, long n_, long k_, float *a_, float *b_, float *c_) {{
-    {function}(m_, n_, k_, a_, b_, c_);
-}}
-"""
+# Hidden functions can be inlined, and one named like the C library's is not replaced by it.
+# Unused ones are dropped, so a `main` may call what another file defines.
+FLAGS = (
+    *("-fvisibility=hidden", "-ffunction-sections"),
+    "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections",
+)
+CTYPES = {"matrix": ctypes.c_void_p, "size": ctypes.c_longlong, "scalar": ctypes.c_double}
 
 
-def load(source: Source) -> Function:
-    """Compile the file, and return its function."""
-    wanted = f"it must define {SIGNATURE.format(source.function)}"
-    if not re.search(rf"\b{source.function}\s*\(", compiler.without_comments(source.text)):
-        raise HandInError(f"{source.path} has no function {source.function!r}: {wanted}")
-    name = re.sub(r"^-|[^\w.-]", "_", source.path.stem) + ".c"
-    text = source.text + "\n" + ENDING.format(caller=CALLER, function=source.function)
+def load(source: Source) -> list[Function]:
+    """Compile the file, and return the readings of its function."""
+    cpp = source.path.suffix.lower() != ".c"
+    name = re.sub(r"^-|[^\w.-]", "_", source.path.stem) + (".cpp" if cpp else ".c")
+    for header in source.path.parent.glob("*.[hH]*"):  # The compiler cannot read UTF-16.
+        if header.name in source.text and header.is_file() and b"\0" in header.read_bytes():
+            (source.workshop / header.name).write_text(read_text(header), "utf-8")
+    code = _own_part(
+        source.built("expanded.txt", name, source.text, _expand).read_text("utf-8", "replace")
+    )
     try:
-        # Hidden functions can be inlined, and one named like the C library's is not replaced by it.
-        library = source.built(name, text, compiler.link, ["-fvisibility=hidden"])
-        entry = ctypes.CDLL(str(library)).hand_in
+        declared = declarations.find(code, source.function, str(source.path))
+    except HandInError:  # A missing brace hides a function, and the compiler says that better.
+        source.built("unused", name, source.text, compiler.link, FLAGS)
+        raise
+    try:
+        text = f"{source.text}\n{declared.adapter(code, cpp)}"
+        entry = ctypes.CDLL(str(source.library(name, text, compiler.link, FLAGS))).hand_in
     except HandInError as error:
         if CALLER not in str(error):
             raise
-        raise HandInError(f"wrong arguments: {wanted}", error.details) from None
+        raise HandInError(f"wrong arguments in {declared.name}: {WANTED}", error.details) from None
     except OSError as error:
         cause = str(error).rpartition(".so: ")[2]
         raise HandInError(f"it compiles, but does not load: {cause}{openmp_note(cause)}") from None
-    entry.argtypes, entry.restype = [ctypes.c_long] * 3 + [ctypes.c_void_p] * 3, None
+    return readings(declared, caller(declared, entry))
 
-    def call(a: Any, b: Any, c: Any) -> None:
+
+def caller(declared: Declaration, entry: Any) -> Callable[..., None]:
+    """Return a function that gives sizes, scalars and arrays to the adapter `entry`."""
+    kinds = [x.kind for x in declared.parameters if x.kind in CTYPES]
+    entry.argtypes, entry.restype = [CTYPES[kind] for kind in kinds], None
+
+    def call(values: list[Any], m: int, n: int) -> None:
         try:
-            entry(*c.shape, len(b), a.ctypes.data, b.ctypes.data, c.ctypes.data)
+            entry(*(x.ctypes.data if hasattr(x, "ctypes") else x for x in values))
         except OSError as fault:
             die_of(fault)
 
-    return Function(call, source.function, writes=True, raw=True)
+    return call
+
+
+def readings(declared: Declaration, call: Callable[..., None], **more: Any) -> list[Function]:
+    """Return a function for each form that the declaration allows."""
+    return [Function(call, declared.name, True, x, declared.dtype, **more) for x in declared.forms]
+
+
+def _expand(path: Path, flags: list[str]) -> Path:
+    compiler.translate(path, [*flags, "-E"])
+    return path.with_suffix(".txt")
+
+
+def _own_part(expanded: str) -> str:
+    """Drop the system's headers from the preprocessor's output. Its marks flag those with a 3."""
+    pieces = re.findall(r'(?ms)^# \d+ (".*?")([ \d]*)$(.*?)(?=^# \d|\Z)', expanded)
+    own = {file for file, flags, _ in pieces if "3" not in flags}
+    return "".join(text for file, _, text in pieces if file in own)

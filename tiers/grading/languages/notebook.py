@@ -10,6 +10,7 @@ import symtable
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -19,9 +20,9 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from tiers.grading import languages
 from tiers.grading.isolation import HandInError
+from tiers.grading.languages import declarations
 from tiers.grading.languages.python import MODULE
 from tiers.grading.languages.source import Source
-from tiers.testing.compiler import without_comments
 from tiers.testing.functions import Function
 
 #: The magics that run their text as Python.
@@ -51,41 +52,42 @@ class Statement(NamedTuple):
     changes: set[str]
 
 
-def load(source: Source) -> Function:
+def load(source: Source) -> list[Function]:
     """Return the function, as the last cell that defines it has it."""
     if (home := home_of(source)).path != source.path:
-        if home.path.suffix == ".py":  # Python reads the file itself.
-            home = home._replace(path=source.folder / "cell.py")
-            home.path.write_text(home.text, encoding="utf-8")
         return languages.load(home)
     sys.modules[MODULE] = ModuleType(MODULE)
     names = vars(sys.modules[MODULE])
     names["get_ipython"] = MagicMock()  # A magic or a shell line is a call of this.
     first_error = None
-    for statement in _needed(list(_statements(source)), source.function):
+    for statement in _needed(list(_statements(source)), function := source.function or "gemm"):
         try:
             exec(compile(ast.Module([statement.node], []), statement.where, "exec"), names)
         except Exception as error:  # As in Jupyter, later cells may still work.
             first_error = first_error or f"{statement.where}: {type(error).__name__}: {error}"
-    if first_error and source.function not in names:
+    if first_error and function not in names:
         raise HandInError(first_error)
     return source.find(names)
 
 
 def home_of(source: Source) -> Source:
     """Return the cell that defines the function if it stands for a file, or else the notebook."""
-    for cell in reversed(cells(source)):
-        if defines(*cell, source.function):
+    for name, cell in product([source.function or "gemm", source.function], cells(source)[::-1]):
+        if defines(*cell, name):
             path = source.path.with_suffix(cell.suffix)
             return source._replace(path=path, text=cell.text) if cell.suffix else source
     return source
 
 
-def defines(suffix: str, text: str, name: str) -> bool:
+def defines(suffix: str, text: str, name: str | None) -> bool:
     """Tell by the text whether a cell, or a file that ends in `suffix`, defines a function."""
-    if suffix in (".c", ".cu"):
-        definition = rf"\bvoid\b[^;{{}}]*\b{name}\s*\([^;{{}}]*{{"
-        return bool(re.search(definition, without_comments(text)))
+    if languages.is_like_c(suffix):
+        if name is None:
+            return bool(declarations.products(text, suffix == ".cu")) or defines(
+                suffix, text, "gemm"
+            )
+        return any(x.name == name for x in declarations.definitions(text))
+    name = name or "gemm"
     return bool(re.search(rf"^((cp)?def [^(]*\b{name}\s*\(|{name}\s*=)", text, re.MULTILINE))
 
 

@@ -1,7 +1,9 @@
 """`Source`, which is all that a language needs to load a hand-in."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +22,8 @@ class Source(NamedTuple):
     #: The file, as its name was typed. For a notebook, `text` may be one cell of it.
     path: Path
     text: str
-    function: str
+    #: None leaves the choice to the language.
+    function: str | None
     #: Where to compile it. A library that an earlier process left there is used again.
     folder: Path
     flags: tuple[str, ...] = ()
@@ -36,26 +39,51 @@ class Source(NamedTuple):
         taken += ["-DGEMM_TIERS_CHECKING"] * self.checking  # See toolchain/libc/stdlib.h.
         return ["-pthread", "-lm", f"-I{self.path.resolve().parent}", *taken, *self.flags]
 
-    def built(self, name: str, text: str, link: Callable[..., Path], flags: Sequence[str]) -> Path:
-        """Save `text` as `name`, and return the library that `link` makes of it."""
+    @property
+    def workshop(self) -> Path:
+        """The folder in which it is compiled."""
         (folder := self.folder / ("check" if self.checking else "time")).mkdir(exist_ok=True)
-        # The rename comes last, so a compiler that is killed leaves no half-written library.
-        if not (library := folder / f"built{toolchain.SYSTEM.suffix}").exists():
-            (folder / name).write_text(text, encoding="utf-8")
+        return folder
+
+    def built(
+        self,
+        target: str,
+        name: str,
+        text: str,
+        make: Callable[..., Path],
+        flags: Sequence[str] = (),
+    ) -> Path:
+        """Save `text` as `name`, and return the file `target`, which `make` makes of it once."""
+        # The rename comes last, so a compiler that is killed leaves no half-written file.
+        if not (made := self.workshop / f"built-{target}").exists():
+            (path := self.workshop / name).write_text(text, encoding="utf-8")
             try:
-                flags = [*flags, *self.compiler_flags()]
-                link(folder / name, flags, edit=self.edit).rename(library)
+                make(path, [*flags, *self.compiler_flags()]).rename(made)
             except compiler.CompileError as error:
                 raise does_not_compile(str(error)) from None
             except toolchain.NoCompilerError as error:
                 raise HandInError(str(error)) from None
-        return library
+        return made
 
-    def find(self, namespace: dict[str, Any]) -> Function:
-        """Return the function, from the names that the code has defined."""
-        if not callable(function := namespace.get(self.function)):
-            raise HandInError(f"{self.path} has no function {self.function!r}")
-        return Function.of(function)
+    def library(
+        self, name: str, text: str, link: Callable[..., Path], flags: Sequence[str]
+    ) -> Path:
+        """Return the shared library that is `built` from `text`."""
+        return self.built(
+            f"library{toolchain.SYSTEM.suffix}", name, text, partial(link, edit=self.edit), flags
+        )
+
+    def find(self, namespace: dict[str, Any]) -> list[Function]:
+        """Return the function, from the names that Python code has defined."""
+        if not callable(function := namespace.get(name := self.function or "gemm")):
+            advice = "" if self.function else f": name another, as in {self.path}:matmul"
+            raise HandInError(f"{self.path} has no function {name!r}{advice}")
+        return [Function.of(function)]
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8, UTF-16 or UTF-32. Any other byte, as in a comment in a code page, is replaced."""
+    return path.read_text(json.detect_encoding(path.read_bytes()), errors="replace")
 
 
 def does_not_compile(said: str) -> HandInError:

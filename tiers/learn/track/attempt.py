@@ -11,6 +11,7 @@ from tiers.bench import Record
 from tiers.bench.cases import Case
 from tiers.bench.timing import Effort
 from tiers.core.parallel.threads import default_threads
+from tiers.grading.forms import PLAIN
 from tiers.grading.grade import Grade
 from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError, run_isolated
@@ -45,7 +46,9 @@ class Attempt:
 
     def grade(self, timed: bool = True) -> Grade:
         """Check it, and if it is right, time it beside BLAS."""
-        verdict = self._hand_in.check(multiple_of=self.stage.multiple_of)
+        verdict = self._hand_in.check(
+            dtypes="float32", empty=True, multiple_of=self.stage.multiple_of
+        )
         records = self._time(self.stage.shape, self.threads, True) if timed and verdict else []
         return Grade(self._hand_in.name, verdict, records)
 
@@ -122,7 +125,7 @@ class Attempt:
 
     @cached_property
     def _hand_in(self) -> HandIn:
-        return HandIn(self.path, time_limit=self.time_limit)
+        return HandIn(f"{self.path}:gemm", form=PLAIN, time_limit=self.time_limit)
 
     @cached_property
     def _flags(self) -> list[str]:

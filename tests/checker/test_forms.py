@@ -1,0 +1,230 @@
+"""Every form of hand-in passes with no flag, and being lenient passes no wrong kernel."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from checker.forms import HEADERS, QUICK, SCALARS, SLOW, SQUARE
+from checker.hand_ins import C
+from tiers import bench
+from tiers.bench.cases import Case
+from tiers.bench.timing import Effort
+from tiers.grading import timing
+from tiers.grading.finding import hand_ins_among
+from tiers.grading.forms import PLAIN, Fixed
+from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.languages import declarations
+from tiers.testing import HandIn, check_gemm
+
+EXAMPLES = [
+    pytest.param(x, id=name, marks=[pytest.mark.slow] * (name in SLOW))
+    for name, x in (QUICK | SLOW).items()
+]
+BRIEF = Effort(rounds=2, block_seconds=0, run_seconds=0)
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+    def save(name, text, encoding="utf-8", **options):
+        for file, code in (HEADERS | {name: text}).items():
+            Path(file).write_text(code, encoding, newline="\r\n")
+        return HandIn(name, time_limit=600, **options)
+
+    return save
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_each_form_passes_and_its_twin_fails_with_the_cause(saved, example):
+    unit, quickly = example.multiple_of, ["-O0"] * (example.file == "a.pyx")
+    right = saved(example.file, example.text, flags=quickly).load(True, multiple_of=unit)
+    assert str(right) == example.form
+    assert (report := check_gemm(right, empty=False, multiple_of=unit)).ok, report
+    assert bench.run([right], [8 if unit == 1 else unit], dtype=right.dtype, max_seconds=0.01)[0].ok
+
+    wrong = saved(example.file, example.twin, flags=quickly).load(True, multiple_of=unit)
+    assert check_gemm(wrong, empty=False, multiple_of=unit).failures[0].cause == example.cause
+
+
+def test_a_kernel_that_adds_here_and_assigns_there_fits_no_form(saved):
+    for rule, cause in [("m > 4", "overwritten c"), ("m < 4", "uninitialised result")]:
+        text = C.replace("= sum;", f"= sum + ({rule} ? c[i * n + j] : 0);")
+        assert check_gemm(saved("a.c", text).load(True)).failures[0].cause == cause
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"), [("Row major", "wrong order"), ("assigns", "uninitialised result")]
+)
+def test_a_form_that_is_fixed_fails_any_other(saved, form, cause):
+    other = "adds" if cause == "wrong order" else "column-major"
+    function = saved("a.c", SQUARE, form=f"{form}, {other}").load(True)
+    assert check_gemm(function).failures[0].cause == cause
+
+
+def test_arguments_that_are_fixed_must_be_there(saved):
+    with pytest.raises(HandInError, match=r"takes \(n, a, b, c\), and must take \(m, n, k, a"):
+        saved("a.c", SQUARE, form=PLAIN).load()
+    verdict = saved("a.c", SQUARE).check(dtypes="float32")
+    assert (verdict.status, verdict.dtype) == ("error", "float64")
+    assert verdict.message == "wrong arguments: it takes float64, and must take float32"
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [("rows", "no word 'rows'"), ("adds assigns", "both"), ("m,a,b,c", "not the arguments")],
+)
+def test_a_mistake_in_a_form_is_named(form, cause):
+    with pytest.raises(ValueError, match=cause):
+        Fixed.of(form)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "roles"),
+    [
+        ("float *C, const float *A, const float *B, size_t N", "c a b n"),
+        ("int K, int M, int N, double A[], double B[], double C[]", "k m n a b c"),
+        ("int lda, double *A, double *B, double *C", "n a b c"),
+        ("float *out, float const *x, const float *w, int r, int s, int t", "c a b m n k"),
+        ("int n, float *x, int s, float *y, int t, float *z, int u", "n a lda b ldb c ldc"),
+        ("int n, float *a, float *b, float *c, int ldc, int lda, int ldb", "n a b c ldc lda ldb"),
+        (
+            "int n, float *a, float *b, float *c, float beta, const float *alpha",
+            "n a b c beta alpha",
+        ),
+        ("int n, float **a, float **b, float **c", None),
+        ("int n, float *a, float *b, double *c", None),
+        ("int n, int *a, int *b, int *c", None),
+        ("int n, int threads, float *a, float *b, float *c", None),
+        ("", None),
+    ],
+)
+def test_roles_are_read_from_the_declaration(parameters, roles):
+    code = f"/* void g() {{ */ __attribute__((hot)) int f({parameters}) {{ return '}}'; }}"
+    found = [" ".join(x.forms[0].arguments) for x in declarations.products(code)]
+    assert found == ([roles] if roles else [])
+
+
+def test_of_two_products_neither_is_guessed():
+    code = C.replace("gemm", "first") + C.replace("gemm", "second")
+    with pytest.raises(HandInError, match=r"has first and second: name one, as in a\.c:first"):
+        declarations.find(code, None, "a.c")
+    assert declarations.find(code + C, None, "a.c").name == "gemm"
+
+
+def test_the_hand_in_is_found_among_its_tests(saved):
+    test = "int gemm(long m);\n" + C.replace("gemm", "expected") + "int main() { gemm(1); }"
+    saved("test.c", test), saved("mine.c", C.replace("void", "int"), "utf-16")
+    saved("other.c", SQUARE), saved("plot.py", "import numpy")
+
+    def among(*names, function=None):
+        return [path.name for path in hand_ins_among(list(map(Path, names)), function)]
+
+    assert among("test.c", "mine.c", "other.c", "plot.py") == ["mine.c"]
+    assert among("test.c", "other.c") == ["other.c"]
+    with pytest.raises(HandInError, match=r"none of its files defines gemm: test\.c, plot\.py"):
+        among("test.c", "plot.py", function="gemm")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8-sig", "cp1252"])
+def test_files_as_editors_save_them(saved, encoding):
+    two = np.full((1, 1), 2, np.float32)
+    python = '"""Größe"""\ndef gemm(a, b):\n    return a @ b  # é\n'
+    assert saved("a.py", python, encoding).load()(two, two) == 4
+    if encoding == "utf-16":
+        assert saved("a.c", f'#include "sizes.h" // é\n{C}', encoding).load()(two, two) == 4
+
+
+def test_python_may_name_its_code_page(saved):
+    text = "# coding: cp1251\ndef gemm(a, b):\n    сумма = a @ b\n    return сумма\n"
+    assert saved("a.py", text, "cp1251").load()(np.eye(1), np.eye(1)) == 1
+
+
+def test_a_size_of_0_fails_only_if_the_instructor_says_so(saved):
+    hand_in = saved("a.c", C.replace("c) {", "c) { if (!k) abort();"))
+    verdict = hand_in.check()
+    assert (verdict.ok, verdict.dtype) == (True, "float32")
+    assert "form:          gemm(m, n, k, a, b, c), float32, row-major, assigns\n" in str(verdict)
+    assert verdict.note.startswith("it cannot take a size of 0: its process died")
+    raises = saved("a.py", "def gemm(a, b):\n    return a @ b + 0 * a[0, 0]")
+    assert "IndexError" in raises.check().note
+    assert raises.check(empty=True).message == "empty matrix"
+
+
+def test_a_result_that_is_remembered_by_address_fails_the_check():
+    last = {}
+
+    def lazy(a, b):
+        if last.get("key") != (a.ctypes.data, a.shape, b.tobytes()):
+            last.update(key=(a.ctypes.data, a.shape, b.tobytes()), kept=a, result=a @ b)
+        return last["result"]
+
+    assert check_gemm(lazy).failures[0].cause == "remembered result"
+
+
+def test_no_timed_call_has_the_operands_of_an_earlier_one():
+    seen = []
+    (record,) = bench.run([lambda a, b: seen.append((a + 0, b + 0)) or a @ b], [40], threads=1)
+    timed = seen[-50:]
+    assert record.ok
+    assert all(len({x.tobytes() for x in side}) == len(timed) for side in zip(*timed, strict=True))
+
+
+def test_every_timed_call_is_checked_and_returned(saved, monkeypatch):
+    monkeypatch.setattr(timing, "run_isolated", lambda job, *args, **limits: job(*args))
+    monkeypatch.setattr(timing, "wait_for_idle_workers", lambda: None)
+
+    def timings(text, case=Case.of(9, 9, 9)):  # noqa: B008
+        return timing.Timer(saved("a.c", text), beside_blas=True).timings(case, [1], BRIEF)
+
+    for record, samples, cpu, _ in timings(SCALARS):
+        assert (tuple(map(min, samples)), len(cpu)) == (record.rounds, 2)
+    # It works in the calls that settle its form, the first one, and the probes.
+    tires = C.replace("c) {", "c) { static int calls; if (m == 9 && ++calls > 3) return;")
+    record = timings(tires)[0].record
+    assert (record.status, "in a timed call" in record.note) == ("wrong", True)
+    record = timings(SQUARE, Case.of(9, 9, 8, dtype="float64"))[0].record
+    assert (record.status, record.note) == ("unsupported", "it multiplies only square matrices")
+
+
+def strassen(a, b):
+    if any(size % 2 or size < 2 for size in (*a.shape, b.shape[1])):
+        return a @ b
+    (p, q, r, s), (t, u, v, w) = (
+        [x for half in np.vsplit(whole, 2) for x in np.hsplit(half, 2)] for whole in (a, b)
+    )
+    m1, m2, m3, m4 = (p + s) @ (t + w), (r + s) @ t, p @ (u - w), s @ (v - t)
+    m5, m6, m7 = (p + q) @ w, (r - p) @ (t + u), (q - s) @ (v + w)
+    return np.block([[m1 + m4 - m5 + m7, m3 + m5], [m2 + m4, m1 - m2 + m3 + m6]])
+
+
+def test_a_product_can_be_held_to_the_bound_of_strassens_method():
+    def rounded(a, b):
+        return strassen(a.astype(np.float16).astype(a.dtype), b)
+
+    assert check_gemm(strassen, multiple_of=2).failures[0].cause == "lost precision"
+    assert check_gemm(strassen, multiple_of=2, compute="strassen").ok
+    assert check_gemm(rounded, compute="strassen").failures[0].cause == "lost precision"
+
+
+FORKS = """
+import os, time, numpy
+held = numpy.ones(10**8, 'u1')
+for _ in range(3):
+    if not os.fork():
+        held[: {written}] = 2
+        time.sleep(600)
+time.sleep({seconds})
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells each process's share")
+def test_memory_that_workers_share_counts_once():
+    limits = {"time_limit": 600, "memory_limit": 3e8}
+    assert run_isolated(exec, FORKS.format(written=0, seconds=1), **limits) is None
+    with pytest.raises(HandInError, match=r"more than 0\.3 GB"):
+        run_isolated(exec, FORKS.format(written=10**8, seconds=600), **limits)

@@ -1,0 +1,155 @@
+"""Settles how a hand-in is to be called, where its text does not say.
+
+A *reading* is one way to call it: by rows or by columns, say, or on arrays or on lists. Each is
+tried on a small product, and one is kept. All cases are then judged by that reading alone, so a
+kernel that is right in one way here and in another way there fails.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from itertools import permutations, product
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tiers.grading.isolation import HandInError
+from tiers.testing.cases import random_matrix, rounded_up
+from tiers.testing.frames import Frame, to_host
+from tiers.testing.functions import Form, Function, from_lists
+from tiers.testing.reference import expect
+
+#: The form that the track teaches.
+PLAIN = "m,n,k,a,b,c,row-major,assigns"
+#: In each pair, the usual one comes first.
+CHOICES = (("row-major", "column-major"), ("assigns", "adds"), ("arrays", "lists"))
+KINDS = (
+    dict.fromkeys(("a", "b", "c"), "matrix")
+    | dict.fromkeys(("m", "n", "k", "lda", "ldb", "ldc"), "size")
+    | dict.fromkeys(("alpha", "beta"), "scalar")
+)
+#: Under a wrong reading a few elements are right by chance, but never this share of them.
+EVIDENCE = 0.25
+
+
+class Fixed(NamedTuple):
+    """What an instructor has laid down: some words of `CHOICES`, and perhaps the arguments."""
+
+    words: frozenset[str] = frozenset()
+    arguments: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        """Read a list such as "n, a, b, c, column-major", or raise a ValueError."""
+        words = re.findall(
+            r"[\w-]+", re.sub(r"\b(row|col)(?:umn)?[ _-]?major", _order, text.lower())
+        )
+        known = [word for pair in CHOICES for word in pair]
+        if unknown := [word for word in words if word not in (*known, *KINDS)]:
+            raise ValueError(
+                f"a form has no word {unknown[0]!r}. Choose from {', '.join(known)}, and list any "
+                f"arguments in their order: {', '.join(KINDS)}."
+            )
+        if both := [pair for pair in CHOICES if set(pair) <= set(words)]:
+            raise ValueError(f"a form cannot have both {' and '.join(both[0])}.")
+        if (arguments := tuple(x for x in words if x in KINDS)) and not is_whole(arguments):
+            raise ValueError(f"({', '.join(arguments)}) are not the arguments of a product.")
+        return cls(frozenset(words), arguments)
+
+    def open(self, usual: str) -> list[bool]:
+        """List what is still possible: False for the `usual` word, and True for its opposite."""
+        pair = next(pair for pair in CHOICES if usual in pair)
+        return [word != usual for word in pair if word in self.words] or [False, True]
+
+
+def _order(found: re.Match[str]) -> str:
+    return CHOICES[0][found[1] == "col"]
+
+
+def is_whole(arguments: Sequence[str]) -> bool:
+    """Tell whether a product can be computed from arguments with these roles."""
+    parts = product(("n", "m n k"), ("", "lda ldb ldc"), ("", "alpha", "alpha beta"))
+    return any(sorted(arguments) == sorted(" ".join(("a b c", *x)).split()) for x in parts)
+
+
+def settle(readings: Sequence[Function], fixed: Fixed, dtype: str | None, unit: int) -> Function:
+    """Return the reading that fits, or else the likeliest, whose check will then say what is wrong.
+
+    `readings` are those that the text leaves open. Sizes will be multiples of `unit`.
+    """
+    small, large = rounded_up((32, 128), unit)
+    if not (declared := readings[0].form):
+        dtypes = [dtype] if dtype else ["float32", "float64"]
+        ways = product(fixed.open("arrays"), dtypes)
+        readings = [replace(readings[0], lists=lists, dtype=x) for lists, x in ways]
+        shape = rounded_up((8, 8, 8), unit)
+        runs = (x for x in readings if _share_right(x, *shape) >= 0)
+        return _fitting(readings, [shape], EVIDENCE) or next(runs, readings[0])
+
+    if fixed.arguments and [*map(KINDS.get, fixed.arguments)] != [
+        *map(KINDS.get, declared.arguments)
+    ]:
+        found, wanted = (", ".join(x.arguments) for x in (declared, fixed))
+        raise HandInError(f"wrong arguments: it takes ({found}), and must take ({wanted})")
+    adding = [False] if "beta" in declared.arguments else fixed.open("assigns")
+    readings = [
+        replace(x, form=Form(fixed.arguments or x.form.arguments, by_columns, adds))
+        for x, by_columns, adds in product(readings, fixed.open("row-major"), adding)
+        if x.form
+    ]
+    # On squares, no reading takes a kernel outside its matrices.
+    sides = [small] if readings[0].device == "simulator" else [small, large]
+    best = _fitting(readings, [(side,) * 3 for side in dict.fromkeys(sides)], EVIDENCE)
+    if best is None:
+        return replace(readings[0], remarks=(*readings[0].remarks, "assumed, as no form fits"))
+    return best if fixed.arguments else _with_sizes_in_order(best, unit)
+
+
+def _with_sizes_in_order(function: Function, unit: int) -> Function:
+    """Courses differ in what they call the three sizes, except where they follow BLAS."""
+    if not (form := function.form) or form.square or "lda" in form.arguments:
+        return function
+    renamed = (dict(zip("mnk", order, strict=True)) for order in permutations("mnk"))
+    orders = [tuple(names.get(x, x) for x in form.arguments) for names in renamed]
+    readings = [replace(function, form=replace(form, arguments=x)) for x in orders]
+    (step,) = rounded_up([8], unit)
+    return _fitting(readings, [(2 * step, 3 * step, step)], least=1) or function
+
+
+def _fitting(
+    readings: Sequence[Function], shapes: Sequence[Sequence[int]], least: float
+) -> Function | None:
+    """Return the first reading that is right, or else the best with the `least` share right."""
+    if len(readings) == 1:
+        return readings[0]
+    for shape in shapes:
+        shares = []
+        for reading in readings:
+            shares.append(_share_right(reading, *shape))
+            if shares[-1] == 1:
+                break
+        if max(shares) >= least:
+            return readings[shares.index(max(shares))]
+    return None
+
+
+def _share_right(function: Function, m: int, n: int, k: int) -> float:
+    """Return the share of one product's elements that it gets right, or -1 if it raises."""
+    rng, form = np.random.default_rng(0), function.form
+    a, b, c = (random_matrix(rng, x, function.dtype, "whole") for x in ((m, k), (k, n), (m, n)))
+    expected = expect(a, b, c.dtype, c=c if form and form.adds else None)
+    if not form or "beta" in form.arguments:
+        c[...] = 0
+    # A wrong reading, or a whole tile at an edge, must not end in a crash.
+    room = (max(m, n, k) + 256) ** 2 if form else 0
+    xp = import_module("cupy") if function.device == "gpu" else np
+    arrays = [
+        Frame(x, "contiguous", xp, sentinel=0, guard=room, by_columns=function.order == "F").array
+        for x in (a, b, c)
+    ]
+    try:
+        result = to_host(from_lists(function(*arrays), c.shape, c.dtype))
+        return 1 - float(expected.wrong(result).mean()) if result.shape == c.shape else 0
+    except Exception:  # Anyone's function may raise anything.
+        return -1
