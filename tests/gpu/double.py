@@ -242,6 +242,9 @@ class ndarray:
     def reshape(self, *shape):
         return self._like(self._host.reshape(*shape))
 
+    def squeeze(self):
+        return self._like(self._host.squeeze())
+
     def transpose(self, *axes):
         return self._like(self._host.transpose(*axes))
 

@@ -1,23 +1,49 @@
 """`dot`, `tensordot` and `einsum` against NumPy's. Small whole numbers make every order exact."""
 
 import itertools
-import sys
+import random
 import tracemalloc
 from functools import partial
 
 import numpy as np
 import opt_einsum
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from shared.support import DTYPES, assert_same
 
 import tiers
 from tiers.core.rules import as_dtype
-from tiers.interop import contractions
+from tiers.interop import matmul
+from tiers.interop.einsum import costs, offer, recipes, running
 
 NAMES = [name for name in ("bool", *DTYPES) if name != "bfloat16"]
+
+
+@pytest.fixture(autouse=True)
+def any_way(request, monkeypatch):
+    """Have small sums take steps at random, since the real costs would leave them all to NumPy."""
+    if "real_costs" not in request.fixturenames:
+        chance = random.Random(0)
+        for name in ("by_numpy", "by_gemm"):
+            monkeypatch.setattr(costs, name, lambda *_: chance.uniform(1, 2) ** 10)
+        monkeypatch.setitem(recipes.CAUTION, "einsum", (0, 0))
+    yield
+    running.forget()
+
+
+@pytest.fixture
+def real_costs():
+    running.forget()
+
+
+@pytest.fixture
+def products(monkeypatch):
+    """The arguments of each call of `gemm`."""
+    calls, product = [], matmul.product
+    monkeypatch.setattr(matmul, "product", lambda *x: calls.append(x) or product(*x))
+    return calls
 
 
 def numbers(rng, shape, dtype="float32"):
@@ -88,25 +114,113 @@ def test_tensordot_over_every_choice_of_axes(rng):
         assert_like_numpy("tensordot", a[:2], b[:, :1], axes)
 
 
-@settings(max_examples=200)
-@given(st.data())
-def test_any_einsum(data):
-    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+@st.composite
+def sums(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 99)))
     sizes = dict(
         zip("abcdeF", rng.choice([0, 1, 2, 3, 4], 6, p=[0.02, 0.1, *[0.88 / 3] * 3]), strict=True)
     )
-    terms = data.draw(st.lists(st.text("abcdeF", max_size=5), min_size=1, max_size=4))
+    terms = draw(st.lists(st.text("abcdeF", max_size=5), min_size=1, max_size=4))
     used = sorted(set("".join(terms)))
-    result = data.draw(st.none() | st.permutations(used))
+    result = draw(st.none() | st.permutations(used))
     subscripts = ",".join(terms)
     if result is not None:
         subscripts += "->" + "".join(x for x in result if rng.random() < 0.6)
-    dtype = rng.choice(["float64", "int8", "bool", "complex64"])
+    dtypes = ["float64", "int8", "bool", "complex64", "float16"][: 5 if len(terms) < 3 else 4]
+    dtypes = rng.choice(dtypes, rng.choice([1, 1, 2]))
     operands = []
     for term in terms:
         stretched = {x for x in sorted(set(term)) if rng.random() < 0.1}
-        operands.append(numbers(rng, [1 if x in stretched else sizes[x] for x in term], dtype))
-    assert_like_numpy("einsum", subscripts, *operands)
+        shape = [1 if x in stretched else sizes[x] for x in term]
+        operands.append(numbers(rng, shape, rng.choice(dtypes)))
+    return subscripts, *operands
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(sums())
+def test_any_einsum(arguments):
+    assert_like_numpy("einsum", *arguments)
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(sums(), st.sampled_from("KKKCFA"))
+def test_an_offer_that_is_taken_has_numpys_strides(arguments, order):
+    reason, result = offer(arguments, {"order": order}, forced=True)
+    assert reason is None or len(arguments) == 2
+    if reason is None:
+        expected = np.einsum(*arguments, order=order)
+        assert type(result) is type(expected) and result.base is None
+        assert_same(np.asarray(result), expected)
+        assert result.strides == expected.strides or not result.size
+
+
+def test_an_offer_is_taken_where_we_gain(rng, real_costs):
+    a, wide = np.ones((4, 64, 64), "f"), np.ones((3000, 64), "f")
+    out = np.empty_like(a)
+    assert offer(("bij,bjk->bik", a, a), {"out": out})[1] is out
+    assert_same(out, 64 * a)
+    assert_same(offer((a, [0, 1, 2], a, [0, 2, 3], [0, 1, 3]), {})[1], out)
+    for _ in range(2):
+        assert offer(("ij,jk", a[0, :9, :9], a[0, :9, :9]), {}) == ("too small to gain", None)
+        assert offer(("ij,ij->j", wide, wide), {}) == ("NumPy's loops are as fast", None)
+        assert offer(("ij->ji", wide), {}) == ("it has one operand", None)
+
+
+def test_an_offer_leaves_what_is_wrong_or_unusual_to_numpy():
+    a = np.ones((3, 3))
+    for arguments in [
+        (),
+        ("ij,jk", a, a[:2]),
+        ("ij,jk->z", a, a),
+        ("ij,jk", a, a.tolist()),
+        ("ij,jk", a, np.ma.array(a)),
+        ("ij,jk", a, a.astype(object)),
+        (a, [0, 0.5], a, [1, 2]),
+    ]:
+        assert offer(arguments, {}, forced=True)[0]
+    outs = [None, a, a[0].copy(), a.astype("D")[:, :2], np.broadcast_to(a.copy(), a.shape)]
+    others = [{"dtype": "f", "casting": "unsafe"}, {"casting": "any"}, {"order": 1}, {"axes": 1}]
+    for options in [{"out": x} for x in outs] + others:
+        assert offer(("ij,jk", a, a), options, forced=True)[0]
+    assert_same(a, np.ones((3, 3)))
+
+
+def test_an_offer_gives_numpys_infinities_nans_and_zeros(real_costs):
+    large, small, signs = np.full(4, 1e200), np.full(2, 1e-300), np.array([2.0, -1])
+    assert offer(("j,i,i->j", small, large, large), {}, forced=True)[0]
+    assert offer(("ik,kj->j", np.outer(signs, [1, 1]), np.diag([np.inf, 1])), {}, forced=True)[0]
+    assert_same(offer(("i,j,j->i", signs * np.nan, signs, signs), {}, True)[1], signs * np.nan)
+    reason, zeros = offer(("i,j,k", -np.ones(30), np.zeros(40), np.ones(9000)), {})
+    assert reason or not np.signbit(zeros).any()
+
+
+def test_offers_stop_planning_for_shapes_that_never_return(real_costs):
+    x = np.ones((600, 8))
+    reasons = [offer(("ij,ij->j", x[:n], x[:n]), {})[0] for n in range(500, 600)]
+    assert reasons[0] != reasons[-1] == "its shapes keep changing"
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "a", "b"),
+    [
+        ("bhwc,bhwc->c", (8, 28, 28, 64), (8, 28, 28, 64)),
+        ("ij,ij->j", (500, 500), (500, 500)),
+        ("prqs,rs->pq", (30, 30, 30, 30), (30, 30)),
+    ],
+)
+def test_a_sum_that_reads_each_element_once_copies_none(subscripts, a, b, real_costs):
+    a, b = np.ones(a), np.ones(b)
+    result, peak = peak_memory(tiers.einsum, subscripts, a, b)
+    assert peak < a.nbytes / 8
+    assert_same(result, np.einsum(subscripts, a, b))
+
+
+def test_numpys_loops_lose_no_terms_of_ours(real_costs):
+    for dtype, count in [("f", 2**24 + 2**20), ("e", 4096)]:
+        x = np.broadcast_to(np.ones(16, dtype), (count, 16))
+        assert_same(tiers.einsum("ij,ij->j", x, x), np.full(16, count, dtype))
+    x = np.float16([[2048, 2048], [1, 1], [1, 1]])
+    assert_same(tiers.einsum("ij,j,j->j", x, x[1], x[1]), np.float16([2050, 2050]))
 
 
 def test_the_other_forms_of_einsum(rng):
@@ -152,7 +266,9 @@ def test_einsum_refuses_the_subscripts_that_numpy_does(rng):
     assert tiers.einsum(",".join("i" * 70), *many) == 2
 
 
-def test_einsum_takes_order_and_casting(rng):
+@pytest.mark.parametrize("caution", [(0, 0), (1e9, 1)])
+def test_einsum_takes_order_and_casting(rng, caution, monkeypatch):
+    monkeypatch.setitem(recipes.CAUTION, "einsum", caution)
     a, b = numbers(rng, (3, 4)) * 1.5, numbers(rng, (4, 5))
     for casting, dtype in itertools.product(["no", "safe", "same_kind", "unsafe"], "edi"):
         assert_like_numpy("einsum", "ij,jk", a, b, dtype=dtype, casting=casting)
@@ -164,7 +280,7 @@ def test_einsum_takes_order_and_casting(rng):
 @pytest.fixture(params=["this system", "no long double"])
 def any_system(request, monkeypatch):
     if request.param == "no long double":
-        monkeypatch.setattr("tiers.interop.einsum.HAS_LONG_DOUBLE", False)
+        monkeypatch.setattr("tiers.interop.einsum.overflow.HAS_LONG_DOUBLE", False)
 
 
 @pytest.mark.usefixtures("any_system")
@@ -250,16 +366,13 @@ def test_nor_is_it_in_tensordot_dot_or_a_cast(rng):
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex64"])
 def test_pieces_add_up_in_every_dtype_and_into_an_operand(dtype, rng, monkeypatch):
-    for module in (contractions, sys.modules["tiers.interop.einsum"]):
-        monkeypatch.setattr(module, "PIECE", 7)
-    contractions._views.cache_clear()
+    monkeypatch.setattr(recipes, "PIECE", 7)
     image = numbers(rng, (7, 8), dtype)
     x = sliding_window_view(image, (3, 4))
     for subscripts in ("ijkl,ijkl->k", "ijkl,ijkl,ijkl->j", "ijkl,ijml,ijkn->"):
         assert_like_numpy("einsum", subscripts, *[x] * (subscripts.count(",") + 1))
     expected = np.einsum("ijkl,kl->ij", x, x[0, 0])
     assert_same(tiers.einsum("ijkl,kl->ij", x, x[0, 0], out=image[2:, 3:]), expected)
-    contractions._views.cache_clear()
 
 
 def test_halves_of_a_float16_sum_do_not_overflow():
@@ -296,33 +409,31 @@ def test_einsum_into_out(rng):
     [
         ("bqhd,bkhd->bhqk", (2, 40, 3, 8), (2, 50, 3, 8)),
         ("ijk,jl->ikl", (6, 50, 40), (50, 7)),
-        ("abij,ijc->cab", (6, 7, 8, 9), (8, 9, 5)),
-        ("ji,jk->ki", (9, 8), (9, 7)),
+        ("abij,ijc->cab", (6, 7, 8, 9), (8, 9, 50)),
+        ("ji,jk->ki", (90, 80), (90, 70)),
     ],
 )
-def test_axes_that_strides_can_express_are_not_copied(subscripts, a, b, monkeypatch):
-    a, b, calls = np.ones(a), np.ones(b), []
-    monkeypatch.setattr(contractions, "product", lambda *arguments: calls.append(arguments))
+def test_axes_that_strides_can_express_are_not_copied(subscripts, a, b, products, real_costs):
+    a, b = np.ones(a), np.ones(b)
     result = tiers.einsum(subscripts, a, b)
-    ((x, y, _, out, _),) = calls
+    ((x, y, _, out, _),) = products
     assert np.shares_memory(out, result)
     assert all(np.shares_memory(z, a) or np.shares_memory(z, b) for z in (x, y))
 
 
-def test_tensordot_over_a_middle_axis_takes_no_copy():
+def test_tensordot_over_a_middle_axis_takes_no_copy(real_costs):
     a, b = np.ones((40, 500, 100)), np.ones((500, 2))
     result, peak = peak_memory(tiers.tensordot, a, b, (1, 0))
     assert peak < a.nbytes / 4
     assert_same(result, np.full((40, 100, 2), 500.0))
 
 
-def test_opt_einsum_takes_us_as_its_backend(rng, monkeypatch):
-    a, b, c = numbers(rng, (2, 3, 4)), numbers(rng, (2, 4, 5)), numbers(rng, (5, 6))
-    expected, calls, product = np.einsum("bij,bjk,kl->lib", a, b, c), [], contractions.product
-    monkeypatch.setattr(contractions, "product", lambda *x: calls.append(product(*x)))
+def test_opt_einsum_takes_us_as_its_backend(rng, products, real_costs):
+    a, b, c = numbers(rng, (2, 30, 40)), numbers(rng, (2, 40, 50)), numbers(rng, (50, 60))
+    expected = np.einsum("bij,bjk,kl->lib", a, b, c)
     for out in (None, np.empty_like(expected)):
         result = opt_einsum.contract("bij,bjk,kl->lib", a, b, c, out=out, backend="tiers")
         assert_same(result, expected)
-    assert len(calls) == 4
+    assert len(products) == 4
     expression = opt_einsum.contract_expression("bij,bjk,kl->lib", a.shape, b, c, constants=[1, 2])
     assert_same(expression(a, backend="tiers"), expected)

@@ -1,6 +1,7 @@
 """`dot` and `tensordot`, with NumPy's rules."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import index
 from typing import Any
 
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import to_array, to_out
 from tiers.core.rules import infer_dtype
-from tiers.gpu.arrays import temporaries_beside
-from tiers.interop.contractions import contract
+from tiers.interop.einsum.recipes import Shape
+from tiers.interop.einsum.running import evaluate
+from tiers.interop.einsum.steps import LETTERS
 from tiers.interop.matmul import matmul
+from tiers.interop.ufunc_rules import common_dtype
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
@@ -68,41 +71,32 @@ def tensordot(
 
 def _tensordot(a: NDArray[Any], b: NDArray[Any], axes: Any, out: Any) -> NDArray[Any]:
     infer_dtype(a.dtype, b.dtype, np.complex128)  # Refuses what gemm would.
-    a_axes, b_axes = _read_axes(axes, a.ndim, b.ndim)
-    if [a.shape[x] for x in a_axes] != [b.shape[x] for x in b_axes]:
-        raise ValueError(
-            f"cannot sum axes {a_axes} of a {a.shape} with axes {b_axes} of b {b.shape}: "
-            "their sizes differ."
-        )
-    # An axis of a is labelled by its number, and one of b by its partner's or by a higher one.
-    partners = dict(zip(b_axes, a_axes, strict=True))
-    a_labels = tuple(range(a.ndim))
-    b_labels = tuple([partners.get(x, a.ndim + x) for x in range(b.ndim)])
-    labels = tuple([x for x in a_labels + b_labels if x not in a_axes])
-    shape = tuple([(a.shape + b.shape)[x] for x in labels])
-
+    subscripts, shape = _as_einsum(a.shape, b.shape, *_read_axes(axes, a.ndim, b.ndim))
     dtype = common_dtype(a.dtype, b.dtype)
     if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise ValueError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}.")
-    overlaps = out is not None and any(np.may_share_memory(out, x) for x in (a, b))
     result: NDArray[Any] = np.empty_like(a, dtype, order="C", shape=shape) if out is None else out
-    with temporaries_beside(a):
-        sums = np.empty_like(result, order="C") if overlaps else result
-        contract([(a, a_labels), (b, b_labels)], sums, labels)
-        if overlaps:
-            result[...] = sums
+    evaluate(subscripts, [a.squeeze(), b.squeeze()], result.squeeze())
     return result
 
 
-def common_dtype(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """Return `numpy.result_type`. It has none for bfloat16 and some others, but `matmul` has."""
-    try:
-        return np.result_type(*dtypes)
-    except np.exceptions.DTypePromotionError:
-        return np.result_type(*(np.float32 if x.name == "bfloat16" else x for x in dtypes))
+@lru_cache(1024)
+def _as_einsum(a: Shape, b: Shape, a_axes: Shape, b_axes: Shape) -> tuple[str, Shape]:
+    """Return subscripts and the result's shape. Labels are few, so axes of size 1 get none."""
+    if [a[x] for x in a_axes] != [b[x] for x in b_axes]:
+        raise ValueError(
+            f"cannot sum axes {a_axes} of a {a} with axes {b_axes} of b {b}: their sizes differ."
+        )
+    letters = iter(LETTERS)
+    left = [next(letters) if n != 1 else "" for n in a]
+    summed = {j: left[i] for i, j in zip(a_axes, b_axes, strict=True)}
+    right = [summed.get(j) or next(letters) if n != 1 else "" for j, n in enumerate(b)]
+    free = [i for i in range(len(a + b)) if i not in a_axes and i - len(a) not in b_axes]
+    result = "".join([(left + right)[i] for i in free])
+    return f"{''.join(left)},{''.join(right)}->{result}", tuple([(a + b)[i] for i in free])
 
 
-def _read_axes(axes: Any, a_rank: int, b_rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _read_axes(axes: Any, a_rank: int, b_rank: int) -> tuple[Shape, Shape]:
     if not np.iterable(axes):
         axes = range(-index(axes), 0), range(index(axes))
     if len(axes) != 2:

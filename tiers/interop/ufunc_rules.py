@@ -95,6 +95,14 @@ def loop_for(
     return loop
 
 
+def common_dtype(*dtypes: DType) -> DType:
+    """Return `numpy.result_type`. It has none for bfloat16 and some others, but `matmul` has."""
+    try:
+        return np.result_type(*dtypes)
+    except np.exceptions.DTypePromotionError:
+        return np.result_type(*(np.float32 if x.name == "bfloat16" else x for x in dtypes))
+
+
 def cast_to_fit(x: Array, dtype: DType) -> Array:
     """Cast `x` only if `dtype` cannot hold its values, since `gemm` widens them as it reads."""
     if x.dtype == dtype or np.can_cast(x.dtype, dtype):
