@@ -1,16 +1,19 @@
 """The packed tier's kernels for quantized weights, on every variant that this CPU can run."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from packed.kernels import explain_on, gemm_on
 from shared.support import assert_same, peak_bytes, whole
 
-from blocks.support import FORMATS, SCALE_FACTORS, already_rounded, random_blocks
+from blocks.support import FORMATS, RARER, SCALE_FACTORS, already_rounded, random_blocks
 from tiers import BlockQuantized, Quantized, explain, gemm, prepack, quantize
-from tiers.core.operands.block_layout import Parts
+from tiers.core.operands.block_layout import LEVELS, Parts
 from tiers.packed.tier import RUNNABLE
 
-on_every_variant = pytest.mark.parametrize("variant", [x for x in RUNNABLE if "," not in x])
+VARIANTS = [x for x in RUNNABLE if "," not in x]
+on_every_variant = pytest.mark.parametrize("variant", VARIANTS)
 in_both_modes = pytest.mark.parametrize("compute", [None, "int8"])
 # 15 and 5 rows take strips of every height, and 75 are many. n and k end inside a vector.
 SHAPES = [(1, 83, 141), (15, 37, 259), (75, 70, 131), (5, 1, 1)]
@@ -23,6 +26,16 @@ def test_whole_numbers_give_exact_sums(variant, compute, bits, offset, rng):
     for (m, n, k), block in zip(SHAPES, (128, 64, 32, 128), strict=True):
         a, w = already_rounded(rng, m, k), random_blocks(rng, (k, n), bits, offset, block)
         assert_same(gemm_on(variant, a, w, compute=compute), a @ w.dequantize(), f"{m} rows")
+
+
+@pytest.mark.parametrize("format", RARER, ids=str)
+def test_every_decoder_gives_exact_sums_on_every_path(format, rng):
+    w = random_blocks(rng, (900, 37), **format)  # A panel is less deep.
+    for m in (1, 7, 34):
+        a = already_rounded(rng, m, 900)
+        expected = np.float32(np.float64(a) @ w.dequantize())
+        for variant, compute in product(VARIANTS, (None, "int8")):
+            assert_same(gemm_on(variant, a, w, compute=compute), expected, f"{variant}, {m} rows")
 
 
 @on_every_variant
@@ -101,14 +114,16 @@ def test_products_larger_than_a_cache_block(compute, m, n, k, rng):
 
 
 @on_every_variant
-@pytest.mark.parametrize("bits", [4, 8])
-def test_no_sum_saturates(variant, bits):
+@pytest.mark.parametrize(("bits", "table"), [(4, 0), (5, 0), (6, 0), (8, 0), (4, 1), (4, 2)])
+def test_no_sum_saturates(variant, bits, table):
     codes = np.zeros((2, 2, 128), np.uint8)
-    codes[1] = (1 << bits) - 1
-    w = BlockQuantized._of_parts(Parts(bits, codes, np.ones((2, 2), np.float32)), (256, 2), 0)
+    codes[0] = np.argmin(LEVELS[table]) if table else 0
+    codes[1] = np.argmax(LEVELS[table]) if table else (1 << bits) - 1
+    parts = Parts(bits, codes, np.ones((2, 2), np.float32), table=table)
+    w = BlockQuantized._of_parts(parts, (256, 2), 0)
     a = np.float32([[127], [-127]] * 8).repeat(256, axis=1)
-    for b in (w, Quantized(np.int8(w.dequantize()), 1)):
-        assert_same(gemm_on(variant, a, b, compute="int8"), a @ w.dequantize())
+    for b, rows in product((w, Quantized(np.int8(w.dequantize()), 1)), (a, a[:1], a[1:2])):
+        assert_same(gemm_on(variant, rows, b, compute="int8"), rows @ w.dequantize())
 
 
 @on_every_variant
@@ -139,6 +154,10 @@ def test_the_largest_and_smallest_floats_are_rounded_without_overflow(variant):
     a = np.float32([[np.finfo(np.float32).max, 0], [1e-44, -1e-40]])
     w = quantize(np.eye(2) / 4, "int4", axis=0)
     np.testing.assert_allclose(gemm_on(variant, a, w, compute="int8"), a / 4, 1e-6, 1e-38)
+    w = quantize(np.eye(2) * 2.0**127, "int4", axis=0)
+    for rows in (1, 2):
+        result = gemm_on(variant, np.full((rows, 2), 0.25, np.float32), w, compute="int8")
+        np.testing.assert_allclose(result, 2.0**125, 1e-6)
 
 
 @in_both_modes

@@ -31,7 +31,7 @@ def assert_within_bound(x, w):
 
 
 @pytest.mark.parametrize("dtype", ERROR)
-@pytest.mark.parametrize("block", [32, 64, 128])
+@pytest.mark.parametrize("block", [16, 32, 64, 128, 256])
 def test_each_block_is_rounded_by_its_own_range(dtype, block, rng):
     for shape, axis in [((150, 19), 0), ((19, 150), -1), ((5,), 0), ((2, 131, 17), 1)]:
         x = rng.standard_normal(shape) * 10.0 ** rng.integers(-20, 20, shape)
@@ -91,8 +91,8 @@ def test_int4_takes_half_a_byte_and_its_scales():
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"block": 48}, ValueError, "32, 64 or 128, not 48"),
-        ({"block": 32.0}, ValueError, "32, 64 or 128"),
+        ({"block": 48}, ValueError, "128 or 256, not 48"),
+        ({"block": 32.0}, ValueError, "128 or 256"),
         ({"axis": None}, ValueError, "one axis"),
         ({"axis": (0, 1)}, ValueError, "one axis"),
         ({"axis": 2}, ValueError, "out of bounds"),
@@ -149,6 +149,15 @@ def test_stored_pickles_of_format_1_load():
     assert_same(gemm(np.eye(len(values), dtype=np.float32), packed), values)
 
 
+def test_a_stored_pickle_of_format_2_loads():
+    """It holds the bytes of a few blocks of each of GGUF's kinds, and what was read from them."""
+    stored = pickle.loads((STORED / "gguf-kinds-2.pickle").read_bytes())
+    assert len(stored) == 11
+    for name, (data, w) in stored.items():
+        kind = gguf.GGMLQuantizationType[name]
+        assert_same(w.dequantize(), gguf.dequantize(np.frombuffer(data, np.uint8), kind))
+
+
 def zeros(*shape, dtype=np.float32):
     return np.zeros(shape, dtype)
 
@@ -160,21 +169,25 @@ def zeros(*shape, dtype=np.float32):
         ({"shape": (64, 3000)}, "does not fit"),
         ({"shape": (32, 3)}, "does not fit"),
         ({"shape": (2, 64, 3), "axis": 1}, "does not fit"),
-        ({"shape": (-1, 3), "codes": zeros(3, 0, 16, dtype="u1")}, "does not fit"),
+        ({"shape": (-1, 3), "codes": zeros(3, 0, 1, 4, dtype="u4")}, "does not fit"),
         ({"shape": (64.0, 3)}, "integer"),
         ({"shape": ()}, "axis 0"),
         ({"axis": 1}, "does not fit"),
         ({"axis": 2}, "axis 2"),
-        ({"bits": 2}, "4 or 8"),
-        ({"bits": 8}, "32, 64 or 128"),
-        ({"codes": zeros(3, 2, 16, dtype="u2")}, "codes must be an array of uint8"),
+        ({"bits": 2}, "4, 5, 6 or 8"),
+        ({"bits": 5}, "4 words a run"),
+        ({"codes": zeros(3, 2, 3, 4, dtype="u4")}, "128 or 256, not 96"),
+        ({"codes": zeros(3, 2, 1, 4, dtype="u2")}, "codes must be an array of uint32"),
+        ({"version": 1}, "codes must be an array of uint8"),
+        ({"table": 3}, "no table 3"),
+        ({"factors": zeros(3, 2, 1, 2, dtype="i1")}, r"factors has .* not \(3, 2, 1, 1\)"),
         ({"codes": zeros(dtype="u1")}, "codes must be"),
         ({"scale": None}, "scale must be an array of float32"),
         ({"scale": zeros(3, 2, dtype="f8")}, "scale must be"),
         ({"scale": zeros(3, 1)}, r"scale has the shape \(3, 1\), and not \(3, 2\)"),
         ({"zero_point": zeros(1, 2)}, "zero_point has the shape"),
         ({"minimum": zeros(3, 3)}, "minimum has the shape"),
-        ({"zero_point": zeros(3, 2), "minimum": zeros(3, 2)}, "both"),
+        ({"zero_point": zeros(3, 2), "minimum": zeros(3, 2)}, "more than one"),
     ],
 )
 def test_a_damaged_pickle_is_refused_as_it_is_opened(change, cause):
@@ -184,8 +197,8 @@ def test_a_damaged_pickle_is_refused_as_it_is_opened(change, cause):
 
 
 def test_a_later_format_is_refused_with_the_remedy():
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        BlockQuantized.__new__(BlockQuantized).__setstate__({"version": 2})
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+        BlockQuantized.__new__(BlockQuantized).__setstate__({"version": 3})
 
 
 def test_a_few_columns_come_out_without_the_rest(rng):

@@ -1,23 +1,26 @@
 """How block-quantized weights lie in memory. The layout is the same on every CPU.
 
 A line is the elements along the quantized axis: a column of b. It is cut into blocks, and each
-element of a block is an unsigned code of 4 or 8 bits, which stands for
+element of a block is an unsigned code of 4, 5, 6 or 8 bits, which stands for
 
-    (code - zero_point) * scale        or        code * scale + minimum
+    (code - zero_point) * scale        or        code * scale + minimum        or    level * scale
 
-A sliver is 16 neighbouring lines, and a record holds one block of each of them. Its codes are in
-32-bit words, with the words of the 16 lines side by side, so that a vector of words has a column of
-b in each lane. A word holds four bytes, as the integer instructions want them:
+where a level is the code's entry in a table. A block is cut into runs of 16 or 32 codes. Each run
+may have factors, which are signed bytes that multiply its block's scale and minimum.
 
-    8 bits   byte i is element i
-    4 bits   byte i has element i in its low half, and element i + 4 in its high half
+A sliver is 16 neighbouring lines, and a record holds one block of each of them. All its fields have
+the 16 lines side by side, so that a vector has a column of b in each lane:
 
-The 16 scales follow the words, and then any zero points or minimums. If the zero points are all
-whole numbers from 0 to 15, they take two words, with 4 bits for each: the even lines' are in the
-first word, from its low end, and the odd lines' in the second.
+    scale,  any zero point or minimum,  and for each run:  words of codes,  any factors
+
+A word has four bytes, as the integer instructions want them, and byte i holds elements i, i + 4,
+i + 8 and so on, from its low end. Codes of 5 or 6 bits lie in two planes: the words with their low
+four bits, and then one word with the rest. Zero points that are all whole numbers from 0 to 15 take
+two words, with 4 bits for each: the even lines' are in the first, and the odd lines' in the second.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,15 +28,24 @@ from numpy.typing import NDArray
 
 from tiers.core.rules import as_dtype
 
-BLOCKS = (32, 64, 128)
+BLOCKS = (16, 32, 64, 128, 256)
 SLIVER = 16
 CACHE_LINE = 64
 SHIFTS = np.arange(0, 32, 4, dtype=np.uint32)[:, None]  # of the zero points in those two words
+# The bits of a code, and how many of them are in each plane.
+PLANES = {4: (4,), 5: (4, 1), 6: (4, 2), 8: (8,)}
+# The tables, by their numbers in product.h: IQ4's levels, and twice those of a 4-bit float.
+LEVELS = {
+    1: (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113),
+    2: (0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12),
+}
 
 
 class Parts(NamedTuple):
-    """Blocks in plain arrays. `codes` is (..., lines, blocks, block), and the rest (..., lines,
-    blocks). With neither a zero point nor a minimum, the zero point is the middle code.
+    """Blocks in plain arrays, whose first axes are (..., lines, blocks).
+
+    `codes` then has the axis (block), and `factors` has (runs, 1), or (runs, 2) beside a minimum.
+    With no zero point, minimum or table, the zero point is the middle code.
     """
 
     bits: int
@@ -41,105 +53,128 @@ class Parts(NamedTuple):
     scale: NDArray[np.float32]
     zero_point: NDArray[np.float32] | None = None
     minimum: NDArray[np.float32] | None = None
+    factors: NDArray[np.int8] | None = None
+    table: int = 0
 
 
 class Format(NamedTuple):
-    """What a record holds: the bits of a code, their number in a block, and three dtypes.
-
-    uint8 stands for zero points of 4 bits.
-    """
+    """What a record holds. A zero point's dtype is uint8 if it has 4 bits."""
 
     bits: int
     block: int
+    factors: int  # in each run
+    table: int
     scale: np.dtype[Any]
     zero_point: np.dtype[Any] | None
     minimum: np.dtype[Any] | None
 
 
-def check_bits(bits: object) -> None:
-    if not isinstance(bits, (int, np.integer)) or bits not in (4, 8):
-        raise ValueError(f"bits must be 4 or 8, not {bits!r}.")
-
-
 def check_block(block: object) -> None:
     if not isinstance(block, (int, np.integer)) or block not in BLOCKS:
-        raise ValueError(f"block must be 32, 64 or 128, not {block!r}.")
+        raise ValueError(f"block must be 16, 32, 64, 128 or 256, not {block!r}.")
+
+
+def run_length(bits: int, block: int) -> int:
+    return 16 if bits == 6 or block == 16 else 32
 
 
 def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
     """Return read-only bytes of shape (..., slivers, blocks, bytes of a record)."""
     *batch, lines, blocks, block = parts.codes.shape
-    numbers = [None if x is None else _narrowest(x) for x in parts[2:]]
-    short = parts.zero_point is not None and bool(np.isin(parts.zero_point, range(16)).all())
-    if short:
-        numbers[1] = None
-    codes = np.ascontiguousarray(parts.codes)
-    words: NDArray[Any] = codes.view(np.uint32)
-    if parts.bits == 4:
-        words = words[..., 0::2] | words[..., 1::2] << 4
-    fields = [words, *(x[..., None] for x in numbers if x is not None)]
-
-    sizes = [SLIVER * x.shape[-1] * x.itemsize for x in fields]
-    shape = (*batch, -(-lines // SLIVER), blocks, sum(sizes) + 8 * short)
-    records = aligned_zeros(shape, np.dtype(np.uint8))
-    whole, start = lines // SLIVER, 0
-    for x, size in zip(fields, sizes, strict=True):
-        target = _by_line(records[..., start : start + size], x.dtype)
-        target[..., :whole, :, :, :] = x[..., : whole * SLIVER, :, :].reshape(
-            *batch, whole, SLIVER, *x.shape[-2:]
-        )
-        target[..., whole:, : lines % SLIVER, :, :] = x[..., None, whole * SLIVER :, :, :]
-        start += size
-    scale, zero_point, minimum = (None if x is None else x.dtype for x in numbers)
-    if short and parts.zero_point is not None:
-        records[..., start:].view(np.uint32)[...] = _join_zero_points(parts.zero_point)
-        zero_point = np.dtype(np.uint8)
-    records.flags.writeable = False
+    scale, zero_point, minimum = (None if x is None else _narrowest(x) for x in parts[2:5])
     assert scale is not None
-    return records, Format(parts.bits, block, scale, zero_point, minimum)
+    factors = 0 if parts.factors is None else parts.factors.shape[-1]
+    offsets = (None if x is None else x.dtype for x in (zero_point, minimum))
+    format = Format(parts.bits, block, factors, parts.table, scale.dtype, *offsets)
+    if parts.zero_point is not None and np.isin(parts.zero_point, range(16)).all():
+        format = format._replace(zero_point=np.dtype(np.uint8))
+
+    records = aligned_zeros((*batch, -(-lines // SLIVER), blocks), _record_type(format))
+    arrays = {"scale": scale, "zero_point": zero_point, "minimum": minimum}
+    arrays |= {"words": join_codes(parts.codes, parts.bits), "factors": parts.factors}
+    whole = lines // SLIVER
+    for name, field in _fields(records).items():
+        x: Any = arrays[name]
+        if name == "zero_point" and format.zero_point == np.uint8:
+            field[...] = _join_zero_points(x)
+            continue
+        # Both get their lines first, where those are simple to slice.
+        x, field = np.moveaxis(x, len(batch), 0), np.moveaxis(field, (len(batch), -1), (0, 1))
+        field[:whole] = x[: whole * SLIVER].reshape(field[:whole].shape)
+        field[whole:, : lines % SLIVER] = x[whole * SLIVER :]
+    records.flags.writeable = False
+    return records[..., None].view(np.uint8), format
 
 
 def to_parts(records: NDArray[np.uint8], format: Format, lines: int) -> Parts:
     """The reverse of `to_records`."""
-    *batch, slivers, blocks, _ = records.shape
-    start = 0
+    *batch, slivers, _, _ = records.shape
+    arrays: dict[str, Any] = {}
+    for name, x in _fields(records.view(_record_type(format))[..., 0]).items():
+        if name == "zero_point" and format.zero_point == np.uint8:
+            x = _split_zero_points(x)
+        else:
+            x = np.moveaxis(x, -1, len(batch) + 1).copy()
+            x = x.reshape(*batch, slivers * SLIVER, *x.shape[len(batch) + 2 :])
+        x = x[(slice(None),) * len(batch) + (slice(lines),)]
+        arrays[name] = x if name in ("words", "factors") else x.astype(np.float32)
+    codes = split_words(arrays.pop("words"), format.bits)
+    return Parts(format.bits, codes, table=format.table, **arrays)
 
-    def take(dtype: np.dtype[Any], count: int) -> NDArray[Any]:
-        nonlocal start
-        field = records[..., start : (start := start + SLIVER * count * dtype.itemsize)]
-        padded = _by_line(field, dtype).copy().reshape(*batch, slivers * SLIVER, blocks, count)
-        return padded[..., :lines, :, :]
 
-    words = take(np.dtype(np.uint32), format.block * format.bits // 32)
-    if format.bits == 4:
-        words = np.stack([words, words >> 4], axis=-1) & 0x0F0F0F0F
-    codes = words.view(np.uint8).reshape(*batch, lines, blocks, format.block)
+def join_codes(codes: NDArray[np.uint8], bits: int) -> NDArray[np.uint32]:
+    """Turn (..., block) into words of shape (..., runs, words of a run)."""
+    *others, block = codes.shape
+    length = run_length(bits, block)
+    quads = np.ascontiguousarray(codes).view(np.uint32)
+    quads = quads.reshape(*others, block // length, length // 4)
+    words = np.zeros((*quads.shape[:-1], length * bits // 32), np.uint32)
+    for quad, word, low, shift, mask in _pieces(bits, length):
+        words[..., word] |= (quads[..., quad] >> low & mask) << shift
+    return words
 
-    def take_numbers(dtype: np.dtype[Any]) -> NDArray[np.float32]:
-        if dtype == np.uint8:
-            return _split_zero_points(records[..., start:].view(np.uint32))[..., :lines, :]
-        return take(dtype, 1)[..., 0].astype(np.float32)
 
-    scale, zero_point, minimum = (None if x is None else take_numbers(x) for x in format[2:])
-    assert scale is not None
-    return Parts(format.bits, codes, scale, zero_point, minimum)
+def split_words(words: NDArray[np.uint32], bits: int) -> NDArray[np.uint8]:
+    """The reverse of `join_codes`."""
+    *others, runs, count = words.shape
+    length = 32 * count // bits
+    quads = np.zeros((*others, runs, length // 4), np.uint32)
+    for quad, word, low, shift, mask in _pieces(bits, length):
+        quads[..., quad] |= (words[..., word] >> shift & mask) << low
+    return quads.view(np.uint8).reshape(*others, runs * length)
 
 
 @np.errstate(all="ignore")
 def values_of(parts: Parts) -> NDArray[np.float32]:
-    """Return the numbers that the codes stand for, in the shape of the codes."""
-    values = parts.codes.astype(np.float32)
-    if parts.minimum is None:
-        values -= 1 << parts.bits - 1 if parts.zero_point is None else parts.zero_point[..., None]
-    values *= parts.scale[..., None]
+    """Return the numbers that the codes stand for, as (..., lines, blocks * block)."""
+    *lines, blocks, block = parts.codes.shape
+    length = run_length(parts.bits, block)
+    codes = parts.codes.reshape(*lines, blocks, block // length, length)
+    factors = np.ones(1, np.int8) if parts.factors is None else parts.factors
+    each = np.s_[..., None, None]  # from a block to its elements
+    if parts.table:
+        values = np.array(LEVELS[parts.table], np.float32)[codes]
+    elif parts.zero_point is not None:
+        values = codes - parts.zero_point[each]
+    else:
+        values = codes - np.float32(1 << parts.bits - 1 if parts.minimum is None else 0)
+    values *= parts.scale[each] * factors[..., :1]
     if parts.minimum is not None:
-        values += parts.minimum[..., None]
-    return values
+        values += parts.minimum[each] * factors[..., -1:]
+    return values.reshape(*lines, blocks * block)
 
 
-def split_bytes(x: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Turn each byte into two 4-bit codes along the last axis, with the low half first."""
-    return np.stack([x & 15, x >> 4], axis=-1).reshape(*x.shape[:-1], 2 * x.shape[-1])
+def split_bytes(x: NDArray[np.uint8], bits: int, apart: int = 1) -> NDArray[Any]:
+    """Cut the bytes along the last axis into codes of `bits` bits, from their low ends.
+
+    Those of one byte end up `apart` places apart: that many bytes give their first codes, then
+    their second ones, and so on.
+    """
+    *others, size = x.shape
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
+    codes = x.reshape(*others, size // apart, 1, apart) >> shifts
+    codes &= (1 << bits) - 1
+    return codes.reshape(*others, size * 8 // bits)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -148,11 +183,35 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
-def _by_line(field: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """View one field of the records as (..., slivers, 16, blocks, its numbers for a line)."""
-    numbers = field.view(dtype)
-    numbers = numbers.reshape(*numbers.shape[:-1], numbers.shape[-1] // SLIVER, SLIVER)
-    return np.moveaxis(numbers, -1, -3)
+def _record_type(format: Format) -> np.dtype[Any]:
+    length = run_length(format.bits, format.block)
+    run: list[Any] = [("words", np.uint32, (length * format.bits // 32, SLIVER))]
+    if format.factors:
+        run.append(("factors", np.int8, (format.factors, SLIVER)))
+    numbers: list[Any] = [
+        (name, np.uint32, (2,)) if dtype == np.uint8 else (name, dtype, (SLIVER,))
+        for name, dtype in zip(Format._fields[4:], format[4:], strict=True)
+        if dtype is not None
+    ]
+    return np.dtype([*numbers, ("runs", run, (format.block // length,))])
+
+
+def _fields(records: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Return a view of each field, by its name."""
+    fields = {name: x[name] for x in (records, records["runs"]) for name in x.dtype.names or ()}
+    del fields["runs"]
+    return fields
+
+
+def _pieces(bits: int, length: int) -> Iterator[tuple[int, int, int, int, int]]:
+    """Say where each plane keeps each quad, or four neighbouring codes, of a run.
+
+    Yield the quad, the word, the plane's lowest bit in a code and in a byte, and its mask.
+    """
+    for low, width in zip((0, 4), PLANES[bits], strict=False):
+        for quad in range(length // 4):
+            word, shift = divmod(quad * width, 8)
+            yield quad, low * length // 32 + word, low, shift, 0x01010101 * (2**width - 1)
 
 
 def _join_zero_points(x: NDArray[np.float32]) -> NDArray[np.uint32]:
@@ -166,11 +225,11 @@ def _join_zero_points(x: NDArray[np.float32]) -> NDArray[np.uint32]:
     return words
 
 
-def _split_zero_points(words: NDArray[np.uint32]) -> NDArray[np.float32]:
+def _split_zero_points(words: NDArray[np.uint32]) -> NDArray[Any]:
     """The reverse of `_join_zero_points`, with the lines of whole slivers."""
     *batch, slivers, blocks, _ = words.shape
     pairs = np.moveaxis(words[..., None, :] >> SHIFTS & 15, -3, -1)
-    return pairs.reshape(*batch, slivers * SLIVER, blocks).astype(np.float32)
+    return pairs.reshape(*batch, slivers * SLIVER, blocks)
 
 
 @np.errstate(all="ignore")

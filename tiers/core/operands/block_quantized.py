@@ -1,4 +1,4 @@
-"""Weights of 4 or 8 bits, with a scale for each block of them along k."""
+"""Weights of 4 to 8 bits, with a scale for each block of them along k."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.operands.block_layout import (
+    LEVELS,
+    PLANES,
     SLIVER,
     Format,
     Parts,
-    check_bits,
     check_block,
+    join_codes,
+    run_length,
     split_bytes,
+    split_words,
     to_parts,
     to_records,
     values_of,
@@ -26,11 +30,11 @@ from tiers.core.operands.operators import MatmulOperators
 from tiers.core.operands.pickles import check_pickle_version, reporting_damage
 from tiers.core.operands.rounding import round_blocks
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 
 
 class BlockQuantized(MatmulOperators):
-    """Integers of 4 or 8 bits, with a scale for each block of them along one axis.
+    """Integers of 4 to 8 bits, with a scale for each block of them along one axis.
 
     `quantize`, `from_gguf` and `from_onnx` make one. It is the `b` of `gemm`, with its blocks along
     k, and ``x @ w`` is ``gemm(x, w)``. It is immutable, so threads may share it.
@@ -73,8 +77,9 @@ class BlockQuantized(MatmulOperators):
         data : gguf.ReaderTensor or array of uint8
             One of the `tensors` of a ``gguf.GGUFReader``, which knows its kind and byte order. Or
             a row of bytes for each row, little-endian, as ``gguf.quantize`` returns them.
-        kind : {"Q4_0", "Q4_1", "Q8_0"}, optional
-            The kind of those bytes, by name or as a ``gguf.GGMLQuantizationType``.
+        kind : str or gguf.GGMLQuantizationType, optional
+            The kind of those bytes: Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K, IQ4_NL,
+            IQ4_XS or MXFP4.
         """
         parts, shape = read_gguf(data, kind)
         return cls._of_parts(parts, shape, len(shape) - 1)
@@ -97,7 +102,7 @@ class BlockQuantized(MatmulOperators):
         b, scales, zero_points : array
             The node's inputs of those names. Zero points are floats, or are packed in uint8.
         k, block, bits : int
-            Its attributes `K`, `block_size` (32, 64 or 128) and `bits` (4 or 8).
+            Its attributes `K`, `block_size` (16 to 256) and `bits` (4 or 8).
         """
         parts = read_onnx(b, scales, zero_points, k, block, bits)
         return cls._of_parts(parts, (int(k), len(parts.codes)), 0)
@@ -109,7 +114,7 @@ class BlockQuantized(MatmulOperators):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """int8, or the int4 of `ml_dtypes`."""
+        """The int4 of `ml_dtypes`, or int8 for codes of 5 to 8 bits."""
         from ml_dtypes import int4
 
         return np.dtype(int4 if self._format.bits == 4 else np.int8)
@@ -136,12 +141,11 @@ class BlockQuantized(MatmulOperators):
         if rank <= 2:
             return self._swap_last_axes()
         order = range(rank - 2, -1, -1)  # of the axes that the blocks do not run along
-        parts = self._parts()
-        bits, arrays = parts.bits, parts[1:]
         turned: list[Any] = [
-            None if x is None else x.transpose(*order, *range(rank - 1, x.ndim)) for x in arrays
+            x.transpose(*order, *range(rank - 1, x.ndim)) if isinstance(x, np.ndarray) else x
+            for x in self._parts()
         ]
-        return self._of_parts(Parts(bits, *turned), self._shape[::-1], rank - 1 - self._axis)
+        return self._of_parts(Parts(*turned), self._shape[::-1], rank - 1 - self._axis)
 
     def dequantize(self) -> NDArray[np.float32]:
         """Return the numbers that this stands for, as float32."""
@@ -165,34 +169,25 @@ class BlockQuantized(MatmulOperators):
 
     def _lines(self) -> NDArray[np.float32]:
         """Return the numbers as (..., lines, k). A vector is one line."""
-        values = values_of(self._parts())
-        *lines, blocks, block = values.shape
-        return values.reshape(*lines, blocks * block)[..., : self._shape[self._axis]]
+        return values_of(self._parts())[..., : self._shape[self._axis]]
 
     def _take_lines(self, indices: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return ``self._lines()[indices]`` for a matrix, from only the slivers that hold them."""
         slivers, place = np.unique(indices // SLIVER, return_inverse=True)
-        values = values_of(to_parts(self._records[slivers], self._format, SLIVER * len(slivers)))
-        lines = values.reshape(len(values), values.shape[1] * self.block)
+        lines = values_of(to_parts(self._records[slivers], self._format, SLIVER * len(slivers)))
         return lines[SLIVER * place + indices % SLIVER, : self._shape[self._axis]]
 
     def __getstate__(self) -> dict[str, Any]:
         parts = self._parts()
-        if parts.bits == 4:
-            pairs: NDArray[Any] = parts.codes[..., 0::2] | parts.codes[..., 1::2] << 4
-            parts = parts._replace(codes=pairs)
         own = {"version": PICKLE_VERSION, "shape": self._shape, "axis": self._axis}
-        return own | parts._asdict()
+        return own | parts._asdict() | {"codes": join_codes(parts.codes, parts.bits)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_pickle_version("BlockQuantized", state.get("version", 1), PICKLE_VERSION)
         with reporting_damage("BlockQuantized"):
             self._shape = tuple(map(index, state["shape"]))
             self._axis = normalize_axis_index(state["axis"], len(self._shape))
-            parts = Parts(*(state[name] for name in Parts._fields))
-            _check_array(parts.codes, "codes", np.uint8)
-            if parts.bits == 4:
-                parts = parts._replace(codes=split_bytes(parts.codes))
+            parts = _unpickled(state)
             self._check_fit(parts)
         self._records, self._format = to_records(parts)
 
@@ -200,7 +195,6 @@ class BlockQuantized(MatmulOperators):
         """Check that `parts` has the codes and the numbers of every block of our shape."""
         *lines, k = self._lines_shape()
         block = parts.codes.shape[-1]
-        check_bits(parts.bits)
         check_block(block)
         blocks = (*(lines or [1]), -(-k // block))
         if k < 0 or parts.codes.shape[:-1] != blocks:
@@ -208,17 +202,38 @@ class BlockQuantized(MatmulOperators):
                 f"its codes have the shape {parts.codes.shape}, which does not fit the shape "
                 f"{self._shape} with blocks along axis {self._axis}."
             )
-        if parts.zero_point is not None and parts.minimum is not None:
-            raise ValueError("it has both a zero_point and a minimum.")
-        for name in ("scale", "zero_point", "minimum"):
+        if (parts.zero_point is not None) + (parts.minimum is not None) + (parts.table != 0) > 1:
+            raise ValueError("it has more than one of a zero_point, a minimum and a table.")
+        if parts.table and (index(parts.table) not in LEVELS or parts.bits != 4 or block == 16):
+            raise ValueError(f"there is no table {parts.table} for its codes.")
+        factors = (*blocks, block // run_length(parts.bits, block), 1 + (parts.minimum is not None))
+        for name in ("scale", "zero_point", "minimum", "factors"):
             x: Any = getattr(parts, name)
+            dtype, shape = (np.int8, factors) if name == "factors" else (np.float32, blocks)
             if x is not None or name == "scale":
-                _check_array(x, name, np.float32)
-                if x.shape != blocks:
-                    raise ValueError(f"its {name} has the shape {x.shape}, and not {blocks}.")
+                _check_array(x, name, dtype)
+                if x.shape != shape:
+                    raise ValueError(f"its {name} has the shape {x.shape}, and not {shape}.")
 
     def __repr__(self) -> str:
-        return f"BlockQuantized({self.dtype} {self._shape}, axis={self._axis}, block={self.block})"
+        bits = self._format.bits
+        return f"BlockQuantized(int{bits} {self._shape}, axis={self._axis}, block={self.block})"
+
+
+def _unpickled(state: dict[str, Any]) -> Parts:
+    """Format 2 has the codes in words. Format 1 has them in order, and lacks factors and tables."""
+    bits, codes = index(state["bits"]), state["codes"]
+    if bits not in PLANES:
+        raise ValueError(f"bits must be 4, 5, 6 or 8, not {bits}.")
+    if state.get("version", 1) == 1 and bits in (4, 8):
+        _check_array(codes, "codes", np.uint8)
+        state = state | {"factors": None, "table": 0, "codes": split_bytes(codes, bits)}
+    else:
+        _check_array(codes, "codes", np.uint32)
+        if codes.shape[-1] not in (bits, bits / 2):
+            raise ValueError(f"its codes have {codes.shape[-1]} words a run, and {bits} bits.")
+        state = state | {"codes": split_words(codes, bits)}
+    return Parts(*(state[name] for name in Parts._fields))
 
 
 def _check_array(x: object, name: str, dtype: type) -> None:

@@ -14,8 +14,8 @@ NOT_FINITE = (
 )
 
 cdef enum:
-    LANES = 64  # the most lines that are rounded side by side
-    LONGEST_BLOCK = 128
+    LANES = 32  # the most lines that are rounded side by side
+    LONGEST_BLOCK = 256
     TRIALS = 13  # scales that are tried for a block of int4
 
 

@@ -153,7 +153,9 @@ cdef int place_blocks(Problem problem, Argument b, Axes axes) except -1:
     problem.product.sliver_stride = layout_of(b.array).strides[axes.batch]
 
     cdef BlockFormat* format = &problem.product.block_format
-    format.bits, format.size, scale, zero_point, minimum = b.blocks._format
+    format.bits, format.size, format.factors, format.table, scale, zero_point, minimum = (
+        b.blocks._format
+    )
     format.scale_dtype = code_of(scale, "scale")
     if zero_point is not None:
         format.offset, format.offset_dtype = ZERO_POINT, code_of(zero_point, "zero_point")

@@ -34,8 +34,8 @@ cdef extern from "tiers/core/product/product.h" nogil:
         NO_OFFSET, ZERO_POINT, MINIMUM
 
     ctypedef struct BlockFormat:
-        short bits, size
-        char scale_dtype, offset, offset_dtype
+        short size
+        char bits, scale_dtype, offset, offset_dtype, factors, table
 
     ctypedef struct Product:
         Py_ssize_t m, n, k

@@ -35,11 +35,13 @@ typedef struct {
 
 /* The records of a block-quantized b, which block_layout.py describes. A block has `size` codes.
    After its scale it may have one more number, its offset: a zero point or a minimum. An
-   `offset_dtype` of uint8 means that those have 4 bits. */
+   `offset_dtype` of uint8 means that those have 4 bits. Each run has 0, 1 or 2 `factors`. */
 enum { NO_OFFSET, ZERO_POINT, MINIMUM };
+enum { NO_TABLE, IQ4_TABLE, FP4_TABLE };
 typedef struct {
-    short bits, size; /* 0 for any other b */
-    char scale_dtype, offset, offset_dtype;
+    short size;
+    char bits; /* 0 for any other b */
+    char scale_dtype, offset, offset_dtype, factors, table;
 } BlockFormat;
 
 /* out = activation(alpha * a @ b + beta * c + bias), for one item of a batch. */

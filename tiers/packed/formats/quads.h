@@ -93,11 +93,15 @@ inline Family quad_family() {
     return family;
 }
 
-// The Dot of paths/rounded.h. Its sums have 32 bits, so they can start from the others.
+// The Dot of paths/rounded.h. Its sums have 32 bits.
 struct QuadDot {
     static constexpr int BITS = 8, SIGNED = std::is_signed_v<QuadByte>;
     static constexpr int UNROLL = VECTOR_BYTES == 16 ? 2 : 8;  // More would spill on Arm.
-    static INLINE Words start(Words others) { return others; }
+    static INLINE uint32_t correction(uint32_t x, uint32_t y) { return -MIDDLE<8> * (x + y); }
+    template <int Bits>
+    static INLINE Words start(Words x) {
+        return (Words)((Ints)x >> (8 - Bits));
+    }
     static INLINE Words step(Words codes, Words a, Words sums) {
         return SIGNED ? add_quad_products(a, codes, sums) : add_quad_products(codes, a, sums);
     }

@@ -15,26 +15,16 @@ struct RoundedFormat : PlainFormat<float> {
     using Dot = D;
 };
 
-// The kernel reads whole words of b, so each row of a ends in zeros.
-inline Packed pack_padded_rows(const Operand *a, ptrdiff_t i, ptrdiff_t p, ptrdiff_t rows,
-                              ptrdiff_t depth, char *buffer) {
-    const ptrdiff_t stride = padded_row_bytes(depth, sizeof(float));
-    read_block<float>(*a, i, p, rows, depth, buffer, stride);
-    for (ptrdiff_t row = 0; row < rows; row++)
-        memset(buffer + row * stride + depth * sizeof(float), 0, CODES_PER_WORD<4> * sizeof(float));
-    return {buffer, stride, sizeof(float)};
-}
-
 inline Family weight_family() {
     Family family = family_of<WeightFormat>("weights", DT_FLOAT32, 1);
-    family.pack_rows = pack_padded_rows;
+    family.pack_rows = convert_rows<PlainFormat<float>>;
     return family;
 }
 
 template <class Dot>
 Family rounded_family(double cost) {
     Family family = family_of<RoundedFormat<Dot>>("rounded weights", DT_FLOAT32, cost);
-    family.mr = 4, family.nr = max(RECORD_COLUMNS, family.nr), family.pack_rows = round_rows;
+    family.mr = 4, family.nr = max(RECORD_COLUMNS, family.nr);
     family.a_bytes = family.b_bytes = 2;  // room for a code and its share of the scales
     return family;
 }

@@ -49,6 +49,12 @@ INLINE Words byte_pair_products(Words a, Words b) {
     return (Words)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
 }
 
+#define LOOK_UP_BYTES  // Each byte of `index`, which is below 16, chooses a byte of `table`.
+INLINE Words look_up(const uint8_t (&table)[16], Words index) {
+    return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)),
+                                      (__m256i)index);
+}
+
 // Move byte i of each word to its top, and clear the other three.
 #define BYTE_TO_TOP
 INLINE Words byte_to_top(Words x, int i) {

@@ -64,9 +64,9 @@ INLINE Words byte_pair_products(Words a, Words b) {
     return (Words)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
 }
 
-#define LOOK_UP_SIXTEEN  // The low four bits of each lane of `index` choose a lane of `table`.
-INLINE Vector<float> look_up(Vector<float> table, Words index) {
-    return _mm512_maskz_permutexvar_ps(0xffff, (__m512i)index, table);
+#define LOOK_UP_BYTES  // Each byte of `index`, which is below 16, chooses a byte of `table`.
+INLINE Words look_up(const uint8_t (&table)[16], Words index) {
+    return (Words)_mm512_shuffle_epi8((__m512i)repeat_16_bytes((char *)table), (__m512i)index);
 }
 
 }  // namespace

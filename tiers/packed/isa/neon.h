@@ -33,4 +33,9 @@ INLINE Vector<int32_t> load_signed_bytes(const char *from) {
     return (Vector<int32_t>)vmovl_s16(vget_low_s16(shorts));
 }
 
+#define LOOK_UP_BYTES  // Each byte of `index`, which is below 16, chooses a byte of `table`.
+INLINE Words look_up(const uint8_t (&table)[16], Words index) {
+    return (Words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)index);
+}
+
 }  // namespace

@@ -1,45 +1,83 @@
 // compute="int8": round a to 8 bits, so that one instruction multiplies four codes in each lane.
 //
-// A run is 32 elements of a row of a, and gets a scale of its own. Its products with codes of b are
-// summed as integers, exactly, and then the two scales turn that sum into a float:
+// The 16 or 32 elements of a row of a that meet one run of b get a scale of their own. Their
+// products with its codes are summed as integers, exactly, and the two scales then make a float:
 //
-//     sum a b  =  a_scale * b_scale * (sum a_code * b_code  -  zero_point * sum a_code)
+//     sum a b  =  a_scale * b_scale * (sum a_code * b_code  -  MIDDLE * sum a_code)
+//
+// If b has an offset, its code MIDDLE does not stand for 0, which adds a multiple of the mean of a.
 #pragma once
 #include <float.h>
 
-#include "../weights/bytes.h"
 #include "../weights/strips.h"
 
 namespace {
 
-constexpr int ROUNDED = 32;
-struct RoundedRun {
-    int8_t codes[ROUNDED];  // within ±127
-    float scale;            // NaN if an element is NaN or infinite
-    int32_t correction;     // -8 * the sum of the codes
+// A Dot sums the products of unsigned codes of b and signed bytes of a, four in each lane. Codes of
+// over BITS bits go through it as their two halves. One that is SIGNED reads b as signed too.
+//
+// Its sums start from -MIDDLE * sum a_code. `correction` prepares that from two sums of a's codes,
+// those in the first and the last half of each word, and `start` suits it to codes of Bits bits.
+//
+// Without VNNI the sums have 16 bits, and each gets half of a run's products. They wrap, but what
+// they end as fits: 16 products of up to 16 * 127, or 8 of up to 32 * 127.
+struct ShortDot {
+    static constexpr int BITS = 6, UNROLL = 2, SIGNED = false;
+    using Shorts = Vector<int16_t>;
+    using Unsigned = Vector<uint16_t>;
+    static INLINE uint32_t correction(uint32_t first, uint32_t last) {
+        return (-MIDDLE<5> * first & 0xffff) | -MIDDLE<5> * last << 16;
+    }
+    template <int Bits>
+    static INLINE Words start(Words x) {
+        return Bits == 5 ? x : Bits == 6 ? (Words)((Unsigned)x << 1) : (Words)((Shorts)x >> 1);
+    }
+    static INLINE Words step(Words codes, Words a, Words sums) {
+#ifdef BYTE_PAIR_PRODUCTS
+        const Shorts pairs = (Shorts)byte_pair_products(codes, a);
+#else
+        const Shorts pairs = ((Shorts)codes & 255) * ((Shorts)((Unsigned)a << 8) >> 8) +
+                             ((Shorts)codes >> 8) * ((Shorts)a >> 8);
+#endif
+        return (Words)((Unsigned)sums + (Unsigned)pairs);
+    }
+    // Add `weight` times the sums to `others`, in 32 bits.
+    static INLINE Words end(Words sums, uint32_t weight, Words others) {
+        return add_pair_products(sums, broadcast(weight << 16 | weight), others);
+    }
 };
 
-template <class V, class Combine>
-INLINE int32_t combine_lanes(V x, Combine combine) {
-    if constexpr (sizeof x == 8) return combine(x[0], x[1]);
+template <int Length>
+struct RoundedRun {
+    int8_t codes[Length];  // within ±127
+    float scale, mean;     // NaN if an element is NaN or infinite
+    uint32_t correction;
+};
+
+// Combine the two halves of a vector, until only `Bytes` are left.
+template <int Bytes, class V, class Combine>
+INLINE auto fold_lanes(V x, Combine combine) {
+    if constexpr (sizeof x == Bytes) return x;
     else {
         using Part = Vector<int32_t, sizeof x / 2>;
         const Part low = load<Part>(&x), high = load<Part>((char *)&x + sizeof(Part));
-        return combine_lanes(combine(low, high), combine);
+        return fold_lanes<Bytes>(combine(low, high), combine);
     }
 }
 
-INLINE void round_run(const char *from, RoundedRun &to) {
-    constexpr int VECTORS = ROUNDED / LANES<float>;
+template <class Dot, int Length>
+INLINE void round_run(const char *from, RoundedRun<Length> &to) {
+    constexpr int VECTORS = Length / LANES<float>;
     auto larger = [](auto x, auto y) { return x > y ? x : y; };
     // Without their signs, the bits of floats are ordered as their sizes are, with NaN on top.
     Ints sizes = {}, sum = {};
     UNROLLED for (int v = 0; v < VECTORS; v++)
         sizes = larger(sizes, load<Ints>(from + v * VECTOR_BYTES) & INT32_MAX);
-    const float largest = float_of(combine_lanes(sizes, larger));
+    const auto two = fold_lanes<8>(sizes, larger);
+    const float largest = float_of(larger(two[0], two[1]));
     const float scale = larger(largest * (1.f / 127), FLT_MIN), inverse = 1 / scale;
 
-    alignas(64) int32_t codes[ROUNDED];
+    alignas(64) int32_t codes[Length];
     UNROLLED for (int v = 0; v < VECTORS; v++) {
         // Near 1.5 * 2^23 a float holds no fraction, and its low bits are a whole number.
         constexpr float WHOLE = 0x1.8p23f;
@@ -48,94 +86,68 @@ INLINE void round_run(const char *from, RoundedRun &to) {
         code = larger(code < 127 ? code : 127, broadcast(-127));
         store(codes + v * LANES<float>, code), sum += code;
     }
-    NOT_UNROLLED for (int i = 0; i < ROUNDED; i++) to.codes[i] = codes[i];
-    to.scale = largest <= FLT_MAX ? scale : __builtin_nanf("");
-    to.correction = -MIDDLE<4> * combine_lanes(sum, [](auto x, auto y) { return x + y; });
+    NOT_UNROLLED for (int i = 0; i < Length; i++) to.codes[i] = codes[i];
+    using Four = Vector<uint32_t, 16>;
+    const Four sums = (Four)fold_lanes<16>(sum, [](auto x, auto y) { return x + y; });
+    const uint32_t first = sums[0] + sums[1], last = sums[2] + sums[3];
+    // Zeros get the scale 0, since a product with FLT_MIN would be subnormal, and slow.
+    to.scale = largest <= FLT_MAX ? (largest ? scale : 0) : __builtin_nanf("");
+    to.mean = int32_t(first + last) * (1.f / Length) * to.scale;
+    to.correction = Dot::correction(first, last);
 }
 
-inline Packed round_rows(const Operand *x, ptrdiff_t i, ptrdiff_t p, ptrdiff_t rows,
-                         ptrdiff_t depth, char *buffer) {
+template <class Dot, int Length>
+Packed round_rows(const Operand *x, ptrdiff_t i, ptrdiff_t p, ptrdiff_t rows, ptrdiff_t depth,
+                  char *buffer) {
     const Matrix &a = x->matrix;
     const bool ready = needs_no_conversion<float>(a) && a.col_stride == sizeof(float);
-    const ptrdiff_t stride = (depth + ROUNDED - 1) / ROUNDED * sizeof(RoundedRun);
-    alignas(64) float floats[RUN + ROUNDED];
-    for (ptrdiff_t row = 0; row < rows; row++) {
-        RoundedRun *to = (RoundedRun *)(buffer + row * stride);
+    constexpr ptrdiff_t BYTES = sizeof(RoundedRun<Length>);
+    alignas(64) float floats[RUN + Length];
+    auto *to = (RoundedRun<Length> *)buffer;
+    for (ptrdiff_t row = 0; row < rows; row++)
         for (ptrdiff_t start = 0; start < depth; start += RUN) {
             const ptrdiff_t n = min(RUN, depth - start);
             const char *from = address(&a, i + row, p + start);
-            if (!ready || n % ROUNDED) {
+            if (!ready || n % Length) {
                 read_run(a, from, a.col_stride, n, floats);
-                memset(floats + n, 0, ROUNDED * sizeof(float));
+                memset(floats + n, 0, Length * sizeof(float));
                 from = (const char *)floats;
             }
-            for (ptrdiff_t at = 0; at < n; at += ROUNDED)
-                round_run(from + at * sizeof(float), *to++);
+            for (ptrdiff_t at = 0; at < n; at += Length)
+                round_run<Dot>(from + at * sizeof(float), *to++);
         }
-    }
-    return {buffer, stride, 0};
+    return {buffer, ceil_div(depth, Length) * BYTES, BYTES};
 }
 
-// A Dot sums the products of unsigned codes of b, of up to BITS bits, and signed bytes of a, four
-// in each lane. `start` and `end` add `others` between them, and `end` multiplies by `weight`.
-// One that is SIGNED reads the codes as signed too.
-//
-// Without VNNI the sums have 16 bits. Sixteen products of 15 * 127 cannot overflow those, but two
-// of 255 * 127 could, so an 8-bit code is multiplied as its two halves.
-struct ShortDot {
-    static constexpr int BITS = 4, UNROLL = 2, SIGNED = false;
-    using Shorts = Vector<int16_t>;
-    using Unsigned = Vector<uint16_t>;
-    static INLINE Words start(Words) { return Words{}; }
-    static INLINE Words step(Words codes, Words a, Words sums) {
-#ifdef BYTE_PAIR_PRODUCTS
-        const Shorts pairs = (Shorts)byte_pair_products(codes, a);
-#else
-        const Shorts pairs = ((Shorts)codes & 15) * ((Shorts)((Unsigned)a << 8) >> 8) +
-                             ((Shorts)codes >> 8) * ((Shorts)a >> 8);
-#endif
-        return (Words)((Shorts)sums + pairs);
-    }
-    static INLINE Words end(Words sums, uint32_t weight, Words others) {
-        return add_pair_products(sums, broadcast(weight << 16 | weight), others);
-    }
-};
+// What must be added to unsigned bytes of Bits bits, for this Dot to read them.
+template <class Dot, int Bits>
+constexpr int SIGN_SHIFT = Dot::SIGNED && Bits == 8 ? -MIDDLE<8> : 0;
 
-// The runs of a that one tile meets at one step.
-struct Runs {
-    const char *first;
-    ptrdiff_t stride;
-    INLINE const RoundedRun &operator[](int row) const {
-        return *(const RoundedRun *)(first + row * stride);
-    }
-};
-
-// Add a_code * (b_code - MIDDLE) over one run, whose codes of b begin at word `first`.
-template <class Dot, int Bits, int Rows, int Vectors>
-INLINE void sum_run(Runs a, const Columns (&b)[Vectors], ptrdiff_t first,
-                    Words (&exact)[Rows][Vectors]) {
+// Add one run's products to `totals`. a(i) is row i's run. quad(v, i) is quad i of vector v, and
+// scale(v) is its scale. The loop over the quads is unrolled in parts of Unroll.
+template <class Dot, int Bits, int Length, int Unroll, int Rows, int Vectors, class A, class Quad,
+          class Scale>
+INLINE void add_run(A a, Quad quad, Scale scale, Floats (*totals)[Vectors]) {
     constexpr int HALVES = Bits > Dot::BITS ? 2 : 1;
-    constexpr bool CENTRED = Dot::SIGNED && Bits == 8;  // Flipping the top bit subtracts MIDDLE.
     auto each = [](auto f) INLINE_LAMBDA {
         UNROLLED for (int i = 0; i < Rows; i++) UNROLLED for (int v = 0; v < Vectors; v++) f(i, v);
     };
-    each([&](int i, int v) INLINE_LAMBDA {
-        exact[i][v] = broadcast<uint32_t>(CENTRED ? 0 : a[i].correction) << (Bits - 4);
-    });
+    Words exact[Rows][Vectors] = {};
     UNROLLED for (int half = 0; half < HALVES; half++) {
-        Words sums[Rows][Vectors];
-        each([&](int i, int v) INLINE_LAMBDA { sums[i][v] = Dot::start(exact[i][v]); });
-        NOT_UNROLLED for (size_t done = 0; done < ROUNDED / 4; done += Dot::UNROLL)
-            UNROLLED for (int step = 0; step < Dot::UNROLL; step++) {  // four steps of k each
+        Words sums[Rows][Vectors] = {};
+        if (half == HALVES - 1 && !SIGN_SHIFT<Dot, Bits>)
+            each([&](int i, int v) INLINE_LAMBDA {
+                sums[i][v] = Dot::template start<Bits>(broadcast(a(i).correction));
+            });
+        NOT_UNROLLED for (size_t done = 0; done < Length / 4; done += Unroll)
+            UNROLLED for (int step = 0; step < Unroll; step++) {
                 Words codes[Vectors];
                 UNROLLED for (int v = 0; v < Vectors; v++) {
-                    codes[v] = b[v].words(first + done * Bits / 8 + step * Bits / 8);
-                    if (CENTRED) codes[v] ^= TOP_BITS<Bits>;
-                    if (Bits == 4 || HALVES == 2)
-                        codes[v] = codes[v] >> 4 * (Bits == 4 ? step % 2 : half) & 0x0f0f0f0f;
+                    codes[v] = quad(v, done + step);
+                    if (HALVES == 2) codes[v] = codes[v] >> 4 * half & 0x0f0f0f0f;
                 }
                 each([&](int i, int v) INLINE_LAMBDA {
-                    const Words four = broadcast(load<uint32_t>(a[i].codes + 4 * (done + step)));
+                    const Words four = broadcast(load<uint32_t>(a(i).codes + 4 * (done + step)));
                     sums[i][v] = Dot::step(codes[v], four, sums[i][v]);
                     // GCC would reorder the additions, for which AVX2 has too few registers.
                     if (VECTOR_BYTES == 32) sums[i][v] = hold(sums[i][v]);
@@ -145,114 +157,68 @@ INLINE void sum_run(Runs a, const Columns (&b)[Vectors], ptrdiff_t first,
             exact[i][v] = Dot::end(sums[i][v], 1 << 4 * half, exact[i][v]);
         });
     }
-}
-
-template <class Dot, int Bits, int Rows>
-NOINLINE void integer_strip(const Tile &strip, const Records &b) {
-    // Each element of the tile takes two registers: its sum over one run, and its total. One or two
-    // rows wait for memory, which is quickest if they read one sliver at a time. AVX2 without VNNI
-    // does so much work in a run that it pays to leave totals on the stack, for a wider tile.
-    constexpr int SLIVER_VECTORS = REGISTERS == 16 ? 2 : RECORD_COLUMNS / LANES<float>;
-    constexpr bool WIDE = Rows <= 2 || (VECTOR_BYTES == 32 && Dot::BITS == 4);
-    constexpr int VECTORS = WIDE ? SLIVER_VECTORS : REGISTERS / 16;
-    constexpr int WORDS = ROUNDED / CODES_PER_WORD<Bits>;
-    const BlockFormat format = b.format;
-    for_each_tile<Rows, VECTORS>(strip, b, [&](auto columns, auto &totals) INLINE_LAMBDA {
-        Runs a = {strip.a, strip.a_stride};
-        for (ptrdiff_t p = 0, first = 0; p < strip.depth; p += ROUNDED) {
-            UNROLLED for (int line = 0; line <= WORDS; line++) columns.prefetch_line(first + line);
-            Words exact[Rows][VECTORS];
-            sum_run<Dot, Bits>(a, columns.vector, first, exact);
-            UNROLLED for (int v = 0; v < VECTORS; v++) {
-                const Floats scale = columns[v].scale(format);
-                UNROLLED for (int i = 0; i < Rows; i++)
-                    totals[i][v] = multiply_add(to_floats((Ints)exact[i][v]) * scale,
-                                                broadcast(a[i].scale), totals[i][v]);
-            }
-            a.first += sizeof(RoundedRun), first += WORDS;
-            if (first * CODES_PER_WORD<Bits> == format.size) first = 0, columns.next_block();
-        }
+    // The two scales meet first, so that a huge one and a tiny one cannot overflow.
+    each([&](int i, int v) INLINE_LAMBDA {
+        const Floats both = scale(v) * a(i).scale;
+        totals[i][v] = multiply_add(to_floats((Ints)exact[i][v]), both, totals[i][v]);
     });
 }
 
-// sum_run takes the code MIDDLE to stand for 0. In a block with an offset it stands for another
-// number. This factor turns a run's `correction` into the product of its codes and that number.
-template <int Bits>
-INLINE Floats offset_factor(const Columns &b, const BlockFormat &format) {
-    Dequantizer<Bits, true> dequantize;
-    dequantize.read(b, format);
-    return dequantize(broadcast<uint32_t>(MIDDLE<Bits>), 0) * -0.125f;
-}
-
-template <int Bits, int Rows>
-NOINLINE void offset_strip(const Tile &strip, const Records &b) {
-    constexpr int VECTORS = REGISTERS / 16;
-    const BlockFormat format = b.format;
-    for_each_tile<Rows, VECTORS>(strip, b, [&](auto columns, auto &totals) INLINE_LAMBDA {
-        Runs a = {strip.a, strip.a_stride};
-        for (ptrdiff_t p = ROUNDED; p < strip.depth + ROUNDED; p += ROUNDED) {
-            UNROLLED for (int v = 0; v < VECTORS; v++) {
-                const Floats factor = offset_factor<Bits>(columns[v], format);
-                UNROLLED for (int i = 0; i < Rows; i++)
-                    totals[i][v] = multiply_add(to_floats(broadcast(a[i].correction)) * factor,
-                                                broadcast(a[i].scale), totals[i][v]);
-            }
-            a.first += sizeof(RoundedRun);
-            if ((p & (format.size - 1)) == 0) columns.next_block();
-        }
-    });
-}
-
-template <class Dot, int Bits>
-NOINLINE void cover_with_integers(Tile tile, const Records &b) {
-    cover(tile, b,
-          {{4, integer_strip<Dot, Bits, 4>},
-           {2, integer_strip<Dot, Bits, 2>},
-           {1, integer_strip<Dot, Bits, 1>}});
-    tile.accumulate = true;
-    if (b.format.offset) cover(tile, b, {{4, offset_strip<Bits, 4>}, {1, offset_strip<Bits, 1>}});
+template <class Dot, int Bits, int Length, int Rows>
+NOINLINE void integer_strip(Tile &strip, const Panel &b) {
+    constexpr int UNROLL = Dot::UNROLL < Length / 4 ? Dot::UNROLL : Length / 4;
+    const ptrdiff_t a_stride = strip.a_stride;
+    auto multiply = [&](const char *first, auto &runs, ptrdiff_t, auto &totals) INLINE_LAMBDA {
+        auto a = [&](int i) -> auto & { return *(RoundedRun<Length> *)(first + i * a_stride); };
+        add_run<Dot, Bits, Length, UNROLL, Rows>(
+            a, [&](int v, size_t i) { return runs[v].quads[i]; },
+            [&](int v) { return runs[v].numbers.scale; }, totals);
+        if (b.offsets)
+            UNROLLED for (int i = 0; i < Rows; i++)
+                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+                    totals[i][v] = multiply_add(broadcast(a(i).mean), runs[v].middle, totals[i][v]);
+    };
+    for_each_tile<Rows>(strip, b, Length, multiply);
 }
 
 // Any rows and columns.
 template <class Dot>
 void multiply_integers(const Tile *tile) {
-    const Product &product = product_of(*tile);
-    const Records b = records_of(
-        *tile, product.block_format.bits ? product.block_format : format_of_bytes(product));
-    in_pieces(*tile, b,
-              b.format.bits == 4 ? cover_with_integers<Dot, 4> : cover_with_integers<Dot, 8>);
+    const Records b = records_of(*tile);
+    with_decoder(b.format, [&](auto decoder) {
+        using D = decltype(decoder);
+        // Narrow codes move to the middle of the widest that cost no more, and share their kernels.
+        constexpr int BITS = D::BITS == 8 || Dot::BITS == 8 ? 8 : D::LENGTH == 16 ? 6 : 5;
+        constexpr int SHIFT = MIDDLE<BITS> - MIDDLE<D::BITS> + SIGN_SHIFT<Dot, BITS>;
+        cover(*tile, b, {widen_runs<D>, D::LENGTH, SHIFT}, 4,
+              {integer_strip<Dot, BITS, D::LENGTH, 4>, integer_strip<Dot, BITS, D::LENGTH, 1>});
+    });
 }
 
-// The sums of integer_strip and offset_strip, in one pass.
-template <class Dot, int Bits, bool Offsets>
-NOINLINE void integer_streams(const Tile row, const Records records) {
-    constexpr int WORDS = ROUNDED / CODES_PER_WORD<Bits>;
-    const BlockFormat format = records.format;
-    for_each_record(row, records, [&](const Record &b, size_t p, auto &totals) INLINE_LAMBDA {
-        const size_t end = min(p + format.size, row.depth);
-        const RoundedRun *a = (const RoundedRun *)row.a + p / ROUNDED;
-        for (ptrdiff_t first = 0; p < end; p += ROUNDED, first += WORDS, a++) {
-            UNROLLED for (int line = 0; line <= WORDS; line++)
-                prefetch_stream(b[0].record + (first + line) * CACHE_LINE);
-            Words exact[1][RECORD_VECTORS];
-            sum_run<Dot, Bits>({(const char *)a, 0}, b, first, exact);
-            UNROLLED for (int v = 0; v < RECORD_VECTORS; v++) {
-                Floats sum = to_floats((Ints)exact[0][v]) * b[v].scale(format);
-                if (Offsets)
-                    sum = multiply_add(to_floats(broadcast(a->correction)),
-                                       offset_factor<Bits>(b[v], format), sum);
-                totals[v] = multiply_add(sum, broadcast(a->scale), totals[v]);
-            }
+template <class Dot, class D>
+NOINLINE void integer_streams(const Tile row, const Records b) {
+    for_each_run<D>(row, b, [&](auto &runs, size_t p, auto &totals) INLINE_LAMBDA {
+        const auto &a = ((const RoundedRun<D::LENGTH> *)row.a)[p / D::LENGTH];
+        Numbers numbers[RECORD_VECTORS];
+        UNROLLED for (int v = 0; v < RECORD_VECTORS; v++) {
+            numbers[v] = runs[v].template numbers<D>(b.format);
+            if (!b.format.offset) continue;
+            const Floats middle = numbers[v](broadcast<float>(MIDDLE<D::BITS>)) * float(D::LENGTH);
+            totals[v] = multiply_add(broadcast(a.mean), middle, totals[v]);
         }
+        auto scale = [&](int v) { return numbers[v].scale; };
+        auto quad = [&](int v, int i) INLINE_LAMBDA {
+            return add_to_bytes(D::quad(runs[v].words(), i), SIGN_SHIFT<Dot, D::BITS>);
+        };
+        add_run<Dot, D::BITS, D::LENGTH, D::LENGTH / 4, 1>([&](int) -> auto & { return a; }, quad,
+                                                           scale, &totals);
     });
 }
 
 template <class Dot>
 void one_row_of_integers(const Tile *tile) {
-    const Records b = records_of(*tile, product_of(*tile).block_format);
-    with_format(b.format, [&](auto bits, auto offsets) {
-        integer_streams<Dot, bits, offsets>(*tile, b);
-    });
+    const Records b = records_of(*tile);
+    with_decoder(b.format, [&](auto d) { integer_streams<Dot, decltype(d)>(*tile, b); });
 }
 
 struct Rounded : Weights {
@@ -268,14 +234,17 @@ struct Rounded : Weights {
 
     template <class F>
     void offer(Plan &plan) const {
-        USE_KERNEL(multiply_integers<typename F::Dot>);
+        using Dot = typename F::Dot;
+        USE_KERNEL(multiply_integers<Dot>);
+        auto rounding = [](auto d) -> PackFn { return round_rows<Dot, d.LENGTH>; };
+        plan.a = {with_decoder(product.block_format, rounding), COPY};
         if (product.block_format.bits) {
-            if (streams()) USE_KERNEL(one_row_of_integers<typename F::Dot>);
+            if (m == 1) USE_KERNEL(one_row_of_integers<Dot>);
             use_records(plan);
         } else {  // The copy stays in L2.
             constexpr ptrdiff_t SIDE = 512;
             const ptrdiff_t mc = even_step(m, SIDE, family.mr), nc = min(n, SIDE / 2);
-            plan.sizes = {mc, nc, mc, even_step(k, SIDE, LARGEST_BLOCK), nc};
+            plan.sizes = {mc, nc, mc, even_step(k, SIDE, K_UNIT), nc};
             plan.b = {pack_records, COPY};
         }
         complete(plan);

@@ -47,7 +47,7 @@ void note_exponents(const char *from, ptrdiff_t count, Exponents &found) {
 // Widen `found` to hold some rows of a matrix of floats, or columns of block-quantized weights.
 inline void find_exponents(const Operand *x, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t length,
                            Exponents *found) {
-    constexpr ptrdiff_t WIDTH = NR<Plain<float>>, DEPTH = Weights::LARGEST_BLOCK;
+    constexpr ptrdiff_t WIDTH = NR<Plain<float>>, DEPTH = 128;
     alignas(64) float piece[DEPTH * WIDTH];
     if (x->block_format.bits) {
         for (ptrdiff_t j = 0; j < lines; j += WIDTH)

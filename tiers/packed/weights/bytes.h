@@ -6,8 +6,8 @@ namespace {
 
 // Its scales are 1, since the epilogue applies the real ones.
 struct ByteRecord {
-    uint8_t codes[8][RECORD_COLUMNS][4];
     float scale[RECORD_COLUMNS], zero_point[RECORD_COLUMNS];
+    uint8_t codes[8][RECORD_COLUMNS][4];
 };
 
 // Fill a record from 32 rows of bytes. Adding `shift` makes signed ones unsigned.
@@ -46,11 +46,15 @@ inline Packed pack_records(const Operand *x, ptrdiff_t p, ptrdiff_t j, ptrdiff_t
     return {buffer, BYTES, blocks * BYTES};
 }
 
-
-INLINE BlockFormat format_of_bytes(const Product &product) {
-    const Matrix *x = product.matrix;
-    const char offset = x[ROLE_B].dtype == DT_INT8 && !x[ROLE_B_ZERO].data ? NO_OFFSET : ZERO_POINT;
-    return {8, 32, DT_FLOAT32, offset, DT_FLOAT32};
+// The records of a tile, whichever kind of quantized operand b is.
+INLINE Records records_of(const Tile &tile) {
+    const Product &x = product_of(tile);
+    if (x.block_format.bits) return {tile.b, tile.b_stride, tile.b_step, x.block_format};
+    Records b = {tile.b, tile.b_stride, tile.b_step, {32, 8, DT_FLOAT32, ZERO_POINT, DT_FLOAT32}};
+    // Zero points that are all the middle code keep their room, but need not be read.
+    if (x.matrix[ROLE_B].dtype == DT_INT8 && !x.matrix[ROLE_B_ZERO].data)
+        b.format.offset = NO_OFFSET;
+    return b;
 }
 
 }  // namespace

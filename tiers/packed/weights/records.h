@@ -1,6 +1,8 @@
-// Block-quantized weights: unsigned codes of 4 or 8 bits, with a scale for each block along k.
-// block_layout.py describes the records in which they lie. A vector of their 32-bit words has
-// one column of b in each lane, so the scales are vectors too, and no lanes are ever added up.
+// Reading block-quantized weights. block_layout.py describes their records, runs and planes.
+//
+// A vector of a record's 32-bit words has one column of b in each lane, so the scales are vectors
+// too, and no lanes are ever added up. A quad is a vector whose words hold four neighbouring steps
+// of k, a byte each. A decoder makes quads of a run's words, and the kernels know only quads.
 #pragma once
 #include "../formats/packers.h"
 
@@ -10,64 +12,99 @@ using Floats = Vector<float>;
 using Ints = Vector<int32_t>;
 
 INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+INLINE Words add_to_bytes(Words x, uint8_t y) { return (Words)((Vector<uint8_t>)x + y); }
+
+#ifndef LOOK_UP_BYTES
+NOINLINE Words look_up(const uint8_t (&table)[16], Words index) {
+    uint8_t bytes[VECTOR_BYTES];
+    store(bytes, index);
+    for (uint8_t &byte : bytes) byte = table[byte];
+    return load<Words>(bytes);
+}
+#endif
 
 constexpr ptrdiff_t RECORD_COLUMNS = 16, WORD_STRIDE = 4 * RECORD_COLUMNS;
 
-template <int Bits>
-constexpr int CODES_PER_WORD = 32 / Bits;
-// The zero point of a block that has no offset.
+// The code that stands for 0 in a block that has no offset.
 template <int Bits>
 constexpr int MIDDLE = 1 << (Bits - 1);
-// Flipping the top bit of each code in a word gives code - MIDDLE as a signed number.
-template <int Bits>
-constexpr uint32_t TOP_BITS = Bits == 8 ? 0x80808080 : 0x88888888;
 
-// The records of b from some block of k on. A tile begins at their column `left`, and no tile of
-// this call goes past `right`.
-struct Records {
-    const char *data;
-    ptrdiff_t left, right, record_bytes, sliver_stride;
-    BlockFormat format;
+// A quad's part of a plane that has Width bits of each code. They end up from bit `to` of a byte.
+template <int Width>
+INLINE Words from_plane(const char *plane, int quad, int to) {
+    const Words word = load<Words>(plane + quad * Width / 8 * WORD_STRIDE);
+    const int from = quad * Width % 8;
+    const uint32_t mask = 0x01010101u * ((1 << Width) - 1) << to;
+    return (from > to ? word >> (from - to) : word << (to - from)) & mask;
+}
+
+// A decoder's run has LENGTH codes in WORDS words, and gives unsigned bytes of BITS bits.
+template <int Bits, int Length>
+struct InPlanes {
+    static constexpr int BITS = Bits, LENGTH = Length, WORDS = Length * Bits / 32;
+    static INLINE Words quad(const char *words, int i) {
+        if constexpr (Bits == 4 || Bits == 8) return from_plane<Bits>(words, i, 0);
+        else
+            return from_plane<4>(words, i, 0) |
+                   from_plane<Bits - 4>(words + Length / 8 * WORD_STRIDE, i, 4);
+    }
 };
 
-// The packing function that reads records where they lie: from the sliver that holds column j.
-inline Packed records_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdiff_t, ptrdiff_t,
-                               char *) {
-    const char *first = address(&b->matrix, p / b->block_format.size, 0);
-    return {first + j / RECORD_COLUMNS * b->sliver_stride, b->matrix.row_stride, b->sliver_stride};
+template <int Bits, int... Levels>
+struct LookedUp : InPlanes<4, 32> {
+    static constexpr int BITS = Bits;
+    static constexpr uint8_t BYTES[16] = {Levels + MIDDLE<Bits>...};
+    static INLINE Words quad(const char *words, int i) {
+        return look_up(BYTES, InPlanes::quad(words, i));
+    }
+};
+using Iq4 = LookedUp<8, -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113>;
+using Fp4 = LookedUp<5, 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12>;
+
+// Return use(decoder), for the decoder of this format.
+template <class Use>
+INLINE auto with_decoder(const BlockFormat &format, Use use) {
+    if (format.table) return format.table == IQ4_TABLE ? use(Iq4{}) : use(Fp4{});
+    if (format.bits == 5) return use(InPlanes<5, 32>{});
+    if (format.bits == 6) return use(InPlanes<6, 16>{});
+    const bool is_short = format.size == 16;
+    if (format.bits == 4) return is_short ? use(InPlanes<4, 16>{}) : use(InPlanes<4, 32>{});
+    return is_short ? use(InPlanes<8, 16>{}) : use(InPlanes<8, 32>{});
 }
 
-INLINE const Product &product_of(const Tile &x) { return *((KernelContext *)x.context)->product; }
-INLINE const Plan &plan_of(const Tile &x) { return *((KernelContext *)x.context)->plan; }
+// An unsigned byte of a quad stands for (byte - zero_point) * scale + minimum.
+struct Numbers {
+    Floats scale, zero_point, minimum;
 
-INLINE Records records_of(const Tile &tile, BlockFormat format) {
-    const ptrdiff_t left = tile.j % RECORD_COLUMNS;
-    return {tile.b, left, left + tile.cols, tile.b_stride, tile.b_step, format};
-}
+    INLINE Floats operator()(Floats byte) const {
+        return multiply_add(byte - zero_point, scale, minimum);
+    }
+};
 
-// One vector's worth of the columns of a record.
-struct Columns {
-    const char *record;
-    ptrdiff_t lane;  // of the first of them
+// One run of one vector's worth of columns, the first of which is the sliver's column `lane`.
+struct CodeRun {
+    const char *record, *run;
+    ptrdiff_t lane;
 
-    INLINE Words words(ptrdiff_t index) const {
-        return load<Words>(record + index * WORD_STRIDE + 4 * lane);
-    }
-    INLINE Floats scale(const BlockFormat &format) const {
-        return numbers(after_words(format), format.scale_dtype);
-    }
-    INLINE Floats offset(const BlockFormat &format) const {
-        const char *first = after_words(format) + RECORD_COLUMNS * itemsize(format.scale_dtype);
-        return format.offset_dtype == DT_UINT8 ? halves_of_bytes(first)
-                                               : numbers(first, format.offset_dtype);
-    }
+    INLINE const char *words() const { return run + 4 * lane; }
 
-    INLINE const char *after_words(const BlockFormat &format) const {
-        return record + RECORD_COLUMNS / 8 * format.size * format.bits;
+    // Without an offset, only the scale is set.
+    template <class D>
+    INLINE Numbers numbers(const BlockFormat &format) const {
+        const char *factors = run + D::WORDS * WORD_STRIDE + lane;
+        Numbers x = {floats(record, format.scale_dtype)};
+        if (format.factors) x.scale *= load_widened<float, int8_t>(factors);
+        if (!format.offset) return x;
+        const char *offsets = record + RECORD_COLUMNS * itemsize(format.scale_dtype);
+        if (format.offset_dtype == DT_UINT8) x.zero_point = halves_of_bytes(offsets);
+        else if (format.offset == ZERO_POINT) x.zero_point = floats(offsets, format.offset_dtype);
+        else x.minimum = floats(offsets, format.offset_dtype);
+        if (format.factors == 2) x.minimum *= load_widened<float, int8_t>(factors + RECORD_COLUMNS);
+        return x;
     }
-    INLINE Floats numbers(const char *first, int dtype) const {
-        if (dtype == DT_BFLOAT16) return load_widened<float, BFloat>(first + 2 * lane);
+    INLINE Floats floats(const char *first, int dtype) const {
         if (dtype == DT_FLOAT16) return load_widened<float, Half>(first + 2 * lane);
+        if (dtype == DT_BFLOAT16) return load_widened<float, BFloat>(first + 2 * lane);
         return load<Floats>(first + 4 * lane);
     }
     // Zero points of 4 bits: the even columns' in one word, and the odd columns' in the next.
@@ -79,57 +116,40 @@ struct Columns {
     }
 };
 
-// Vector v of a tile of `cols` columns. One past the right edge repeats one that is there.
-template <int Vectors>
-INLINE Columns columns_of(const Records &b, ptrdiff_t cols, int v) {
-    constexpr size_t WIDTH = Vectors * LANES<float>, ALL = RECORD_COLUMNS;
-    const size_t col = v * LANES<float>;
-    // A tile of whole slivers needs one address for each, and its lanes are known beforehand.
-    if constexpr (WIDTH % ALL == 0 && NR<Plain<float>> % ALL == 0) {
-        const size_t sliver = b.left / ALL + (col < ALL ? 0 : min(col, cols - 1) / ALL);
-        return {b.data + sliver * b.sliver_stride, ptrdiff_t(col % ALL)};
-    }
-    const size_t at = b.left + min(col, cols - 1) / LANES<float> * LANES<float>;
-    return {b.data + at / ALL * b.sliver_stride, ptrdiff_t(at % ALL)};
-}
+// The records of b, from the start of some block and of some sliver.
+struct Records {
+    const char *data;
+    ptrdiff_t record_bytes, sliver_stride;
+    BlockFormat format;
+    int block_bits = __builtin_ctz(format.size);
+    ptrdiff_t first_run =
+        RECORD_COLUMNS * itemsize(format.scale_dtype) +
+        (!format.offset                    ? 0
+         : format.offset_dtype == DT_UINT8 ? RECORD_COLUMNS / 2
+                                           : RECORD_COLUMNS * itemsize(format.offset_dtype));
 
-// Turns the codes of one block into the very floats that dequantize() gives.
-template <int Bits, bool Offsets>
-struct Dequantizer {
-    Floats scale, zero_point, minimum;
-
-    INLINE void read(const Columns &columns, const BlockFormat &format) {
-        scale = columns.scale(format);
-        if (!Offsets) return;
-        const Floats offset = columns.offset(format);
-        zero_point = format.offset == ZERO_POINT ? offset : Floats{};
-        minimum = format.offset == MINIMUM ? offset : Floats{};
+    // The run that begins at step p of k, from column j on.
+    template <class D>
+    INLINE CodeRun run(size_t p, size_t j) const {
+        const char *record = data + (p >> block_bits) * record_bytes;
+        record += j / RECORD_COLUMNS * sliver_stride;
+        const size_t run_bytes = D::WORDS * WORD_STRIDE + format.factors * RECORD_COLUMNS;
+        const char *run = record + first_run + (p & (format.size - 1)) / D::LENGTH * run_bytes;
+        return {record, run, ptrdiff_t(j % RECORD_COLUMNS)};
     }
 
-    // Element i of each word.
-    INLINE Floats operator()(Words words, int i) const {
-        const int at = Bits == 8 ? 8 * i : 8 * (i % 4) + 4 * (i / 4);
-        if constexpr (Offsets) {
-            const Ints code = (Ints)(words >> at & ((1 << Bits) - 1));
-            return multiply_add(to_floats(code) - zero_point, scale, minimum);
-        }
-#ifdef LOOK_UP_SIXTEEN
-        constexpr Floats CENTRED = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
-        if constexpr (Bits == 4) return look_up(CENTRED, words >> at) * scale;
-#endif
-        const Words flipped = words ^ TOP_BITS<Bits>;  // Two shifts then isolate a signed code.
-        return to_floats((Ints)(flipped << (32 - Bits - at)) >> (32 - Bits)) * scale;
-    }
+    // About how far `steps` of k lead along a sliver.
+    INLINE ptrdiff_t bytes_of(ptrdiff_t steps) const { return steps * record_bytes >> block_bits; }
 };
 
-// Call use(bits, offsets) with the format's two properties as constants of the compiler.
-template <class Use>
-INLINE void with_format(const BlockFormat &format, Use use) {
-    auto with_bits = [&](auto bits) INLINE_LAMBDA {
-        format.offset ? use(bits, std::true_type{}) : use(bits, std::false_type{});
-    };
-    if (format.bits == 4) with_bits(std::integral_constant<int, 4>{});
-    else with_bits(std::integral_constant<int, 8>{});
+// The packing function that reads records where they lie. p begins a block, and j a sliver.
+inline Packed records_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdiff_t, ptrdiff_t,
+                               char *) {
+    const char *first = address(&b->matrix, p / b->block_format.size, 0);
+    return {first + j / RECORD_COLUMNS * b->sliver_stride, b->matrix.row_stride, b->sliver_stride};
 }
+
+INLINE const Product &product_of(const Tile &x) { return *((KernelContext *)x.context)->product; }
+INLINE const Plan &plan_of(const Tile &x) { return *((KernelContext *)x.context)->plan; }
 
 }  // namespace

@@ -1,59 +1,10 @@
-// What the two kernels for block-quantized weights share: cutting a product into tiles.
+// What the two paths for few rows or rounded rows share: the order in which they read the records.
 #pragma once
 #include "../paths/row_streams.h"
-#include "records.h"
+#include "bytes.h"
+#include "wide.h"
 
 namespace {
-
-// A kernel for a strip of tiles: exactly this many rows, by any number of columns.
-struct Strip {
-    int rows;
-    void (*run)(const Tile &strip, const Records &b);
-};
-
-// Call use(piece, b) for a few slivers at a time, which stay in the cache while it makes passes.
-template <class Use>
-INLINE void in_pieces(const Tile &whole, Records b, Use use) {
-    constexpr ptrdiff_t WIDTH = 4 * RECORD_COLUMNS;
-    Tile piece = whole;
-    for (ptrdiff_t j = 0; j < whole.cols; j += WIDTH, b.left += WIDTH) {
-        piece.c = whole.c + j * sizeof(float), piece.cols = min(WIDTH, whole.cols - j);
-        use(piece, b);
-    }
-}
-
-// Cover any rows with kernels, which are listed from the tallest. All add a sum's terms in the same
-// order, so the bits of a result do not depend on how threads share the rows.
-INLINE void cover(Tile strip, const Records &b, std::initializer_list<Strip> kernels) {
-    for (const Strip &kernel : kernels)
-        for (; strip.rows >= kernel.rows; strip.rows -= kernel.rows) {
-            kernel.run(strip, b);
-            strip.a += kernel.rows * strip.a_stride, strip.c += kernel.rows * strip.c_stride;
-        }
-}
-
-// The part of b that a tile reads, at one block of k.
-template <int Vectors>
-struct TileColumns {
-    Columns vector[Vectors];
-    ptrdiff_t record_bytes, next_tile;
-
-    INLINE TileColumns(const Records &b, ptrdiff_t cols) : record_bytes(b.record_bytes) {
-        UNROLLED for (int v = 0; v < Vectors; v++) vector[v] = columns_of<Vectors>(b, cols, v);
-        next_tile = max(Vectors * LANES<float> / RECORD_COLUMNS, 1) * b.sliver_stride;
-        if (b.left + Vectors * LANES<float> >= b.right) next_tile = 0;  // There is none.
-    }
-    INLINE const Columns &operator[](int v) const { return vector[v]; }
-    INLINE void next_block() {
-        UNROLLED for (Columns &columns : vector) columns.record += record_bytes;
-    }
-    // A sliver is too short for the hardware to learn its pattern, so ask for the same cache line
-    // of the next tile's records.
-    INLINE void prefetch_line(ptrdiff_t line) const {
-        UNROLLED for (int v = 0; v < Vectors; v += RECORD_COLUMNS / LANES<float>)
-            __builtin_prefetch(vector[v].record + next_tile + line * CACHE_LINE);
-    }
-};
 
 // Write those of a tile's sums that the result has.
 template <int Rows, int Vectors>
@@ -69,40 +20,98 @@ INLINE void write_sums(const Tile &tile, Floats (&sums)[Rows][Vectors]) {
     }
 }
 
-// For each tile of a strip, call multiply(columns, sums), and write the sums.
-template <int Rows, int Vectors, class Multiply>
-INLINE void for_each_tile(Tile strip, Records b, Multiply multiply) {
-    constexpr ptrdiff_t WIDTH = Vectors * LANES<float>;
-    for (; strip.cols > 0; strip.cols -= WIDTH, strip.c += WIDTH * sizeof(float), b.left += WIDTH) {
-        Floats sums[Rows][Vectors] = {};
-        multiply(TileColumns<Vectors>(b, strip.cols), sums);
+// Several rows multiply by a panel: the widened runs of two vectors of columns.
+constexpr int PANEL_VECTORS = 2;
+struct Panel {
+    static constexpr ptrdiff_t RUNS = (18 << 10) / PANEL_VECTORS / sizeof(WideRun);
+    WideRun runs[RUNS][PANEL_VECTORS];
+    bool offsets;
+    // The kernels fetch the records of the next columns meanwhile, `step` bytes for each run.
+    const char *ahead[PANEL_VECTORS];
+    ptrdiff_t step;
+
+    INLINE void fetch(ptrdiff_t &done) const {
+        NOT_UNROLLED for (ptrdiff_t at = 0; at < step; at += CACHE_LINE)
+            UNROLLED for (const char *first : ahead) __builtin_prefetch(first + done + at, 0, 2);
+        done += step;
+    }
+};
+
+// A kernel for a strip of tiles down a panel. It takes as many whole tiles as the rows hold, and
+// leaves `strip` at the rest.
+using Strip = void (*)(Tile &strip, const Panel &b);
+
+// The loop of such a kernel. multiply(a, runs, left, sums) adds one run to a tile's sums, where
+// `left` steps of k remain.
+template <int Rows, class Multiply>
+INLINE void for_each_tile(Tile &strip, const Panel &b, ptrdiff_t length, Multiply multiply) {
+    for (ptrdiff_t fetched = 0; strip.rows >= Rows; strip.rows -= Rows) {
+        Floats sums[Rows][PANEL_VECTORS] = {};
+        const char *a = strip.a;
+        auto *runs = b.runs;
+        for (ptrdiff_t left = strip.depth; left > 0; left -= length, a += strip.a_step, runs++)
+            b.fetch(fetched), multiply(a, *runs, left, sums);
         write_sums(strip, sums);
+        strip.a += Rows * strip.a_stride, strip.c += Rows * strip.c_stride;
     }
 }
 
-// One row reads the slivers as the streams of paths/row_streams.h.
-constexpr int RECORD_VECTORS = RECORD_COLUMNS / LANES<float>;
-using Record = Columns[RECORD_VECTORS];
-
-// These kernels have so much arithmetic that their loads alone would not keep a stream going.
-INLINE void prefetch_stream(const char *place) { __builtin_prefetch(place + 1024); }
-
-// Call multiply(record, p, totals) for each record, which holds the steps of k from p on.
-template <class Multiply>
-INLINE void for_each_record(const Tile &row, const Records &b, Multiply multiply) {
-    const ptrdiff_t slivers = (row.cols + RECORD_COLUMNS - 1) / RECORD_COLUMNS;
-    const ptrdiff_t length = (slivers + STREAMS - 1) / STREAMS, apart = length * b.sliver_stride;
-    for (ptrdiff_t first = 0; first < length; first++) {
-        const ptrdiff_t streams = (slivers - first + length - 1) / length;  // The last may be over.
-        const char *at = b.data + (b.left / RECORD_COLUMNS + first) * b.sliver_stride;
-        Floats totals[STREAMS][1][RECORD_VECTORS] = {};
-        for (ptrdiff_t p = 0; p < row.depth; p += b.format.size, at += b.record_bytes)
-            NOT_UNROLLED for (ptrdiff_t s = 0; s < streams; s++) {
-                Record record;
-                UNROLLED for (int v = 0; v < RECORD_VECTORS; v++)
-                    record[v] = {at + s * apart, v * LANES<float>};
-                multiply(record, p, totals[s][0]);
+// Cover a tile of any size with kernels, the first of which has `tallest` rows. All add a sum's
+// terms in the same order, so the bits of a result do not depend on how threads share the rows.
+NOINLINE void cover(const Tile &whole, const Records &b, Widening widening, ptrdiff_t tallest,
+                    std::initializer_list<Strip> kernels) {
+    constexpr ptrdiff_t WIDTH = PANEL_VECTORS * LANES<float>;
+    const ptrdiff_t length = widening.length;
+    const ptrdiff_t deepest = even_step(whole.depth, Panel::RUNS * length, length);
+    // Each vector of columns fetches its share of the bytes of its sliver.
+    auto share = [&](ptrdiff_t steps) { return b.bytes_of(steps * LANES<float>) / RECORD_COLUMNS; };
+    Panel panel;
+    panel.offsets = b.format.offset;
+    panel.step = ceil_div(share(length), max(whole.rows / tallest, 1));
+    for (ptrdiff_t j = 0; j < whole.cols; j += WIDTH)
+        for (ptrdiff_t p = 0; p < whole.depth; p += deepest) {
+            Tile strip = whole;
+            strip.a += p / length * whole.a_step, strip.c += j * sizeof(float);
+            strip.cols -= j, strip.depth = min(deepest, whole.depth - p), strip.accumulate |= p > 0;
+            for (ptrdiff_t v = 0, col = j; v < PANEL_VECTORS; v++, col += LANES<float>) {
+                // A vector past the right edge repeats the first.
+                widening.widen(b, p, col < whole.cols ? col : j, strip.depth, widening.shift,
+                               &panel.runs[0][v], PANEL_VECTORS);
+                const ptrdiff_t next = col + max(WIDTH, RECORD_COLUMNS);
+                panel.ahead[v] = b.data + next / RECORD_COLUMNS * b.sliver_stride +
+                                 share(next % RECORD_COLUMNS / LANES<float> * whole.depth + p);
             }
+            for (const Strip kernel : kernels) kernel(strip, panel);
+        }
+}
+
+// One row uses each code once, so it decodes them in registers. This calls multiply(runs, p,
+// totals) for the run of each sliver that begins at step p. It reads the slivers as the streams of
+// paths/row_streams.h, or as one stream if that suits the CPU.
+constexpr int RECORD_VECTORS = RECORD_COLUMNS / LANES<float>;
+
+template <class D, class Multiply>
+INLINE void for_each_run(const Tile &row, const Records &b, Multiply multiply) {
+    const bool several = plan_of(row).cpu->streams_short_types;
+    const ptrdiff_t slivers = ceil_div(row.cols, RECORD_COLUMNS);
+    const ptrdiff_t length = ceil_div(slivers, several ? STREAMS : 1);
+    const ptrdiff_t apart = length * b.sliver_stride, ahead = several ? 1024 : b.sliver_stride;
+    for (ptrdiff_t first = 0; first < length; first++) {
+        const ptrdiff_t streams = ceil_div(slivers - first, length);  // The last may be over.
+        Floats totals[STREAMS][1][RECORD_VECTORS] = {};
+        for (ptrdiff_t p = 0; p < row.depth; p += D::LENGTH) {
+            CodeRun at = b.run<D>(p, first * RECORD_COLUMNS);
+            NOT_UNROLLED for (ptrdiff_t s = 0; s < streams; s++) {
+                // There is so much arithmetic that the loads alone would not keep a stream going.
+                UNROLLED for (int line = 0; line <= D::WORDS; line++)
+                    __builtin_prefetch(at.run + ahead + line * CACHE_LINE);
+                CodeRun runs[RECORD_VECTORS];
+                UNROLLED for (int v = 0; v < RECORD_VECTORS; v++)
+                    runs[v] = {at.record, at.run, v * LANES<float>};
+                multiply(runs, p, totals[s][0]);
+                at.record += apart, at.run += apart;
+            }
+        }
         for (ptrdiff_t s = 0; s < streams; s++) {
             const ptrdiff_t j = (first + s * length) * RECORD_COLUMNS;
             Tile tile = row;
@@ -114,24 +123,22 @@ INLINE void for_each_record(const Tile &row, const Records &b, Multiply multiply
 
 // What the paths for weights share. They never make a float copy of the whole of b.
 struct Weights : Request {
-    static constexpr ptrdiff_t LARGEST_BLOCK = 128;  // kc is a multiple, so that none is cut
+    static constexpr ptrdiff_t LARGEST_BLOCK = 256;  // kc is a multiple, so that none is cut
 
     // Read b where it lies. Long runs of k suit the prefetchers, and a panel of a stays in L2.
     void use_records(Plan &plan) const {
         constexpr ptrdiff_t DEEPEST = 4096, TALLEST = 256;
-        const ptrdiff_t kc = even_step(k, DEEPEST, LARGEST_BLOCK);
+        const ptrdiff_t kc = even_step(round_up(k, 32), DEEPEST, LARGEST_BLOCK);
         const ptrdiff_t tallest = round_down(min(cpu.l2 / (kc * size), TALLEST), family.mr);
         const ptrdiff_t mc = even_step(m, tallest, family.mr);
         // The sums of one call are still in L2 when they are finished.
         const ptrdiff_t nc = min(n, round_down(cpu.l2 / 32 / mc, 4 * RECORD_COLUMNS));
         plan.sizes = {mc, nc, mc, kc, nc}, plan.b = {records_in_place, NO_COPY};
+        plan.widest_task = n;  // This keeps nc as it is, in whole slivers.
     }
 
-    bool streams() const { return m == 1 && cpu.streams_short_types; }
-
     void complete(Plan &plan) const {
-        plan.a = {family.pack_rows, COPY};
-        Request::complete(plan, {family.mr, family.nr, 0});
+        Request::complete(plan, {family.mr, max(family.nr, RECORD_COLUMNS), 0});
     }
 };
 

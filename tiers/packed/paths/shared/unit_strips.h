@@ -81,8 +81,7 @@ struct UnitStrips : Request {
         constexpr ptrdiff_t WORK_A_CALL = 1 << 24, MOST_ROWS_A_CALL = 256;  // to repay `begin`
         const ptrdiff_t mr = family.mr, nr = family.nr, deepest = is_integer() ? 2048 : 512;
         const bool in_blocks = product.block_format.bits;
-        const ptrdiff_t unit = in_blocks ? Weights::LARGEST_BLOCK : K_UNIT;
-        const ptrdiff_t kc = round_up(even_step(k, deepest, unit), unit);
+        const ptrdiff_t kc = round_up(even_step(k, deepest, K_UNIT), K_UNIT);
         const ptrdiff_t room = min(cpu.l2 / 2, LARGEST_BLOCK);
         const ptrdiff_t nc = even_step(n, round_down(room / (kc * b_bytes), nr), nr);
         const ptrdiff_t mc = round_up(even_step(m, TALLEST, mr), mr);
