@@ -9,11 +9,14 @@ import matplotlib.pyplot as plt
 import pytest
 from lesson_harness import NOTEBOOKS, Lesson
 
+from tiers.learn import problems, puzzles
+from tiers.learn.problems.catalogue import PROBLEMS
+
 FILES = sorted((Path(__file__).parent / "answers").glob("[0-9]*.py"))
 WRONG = {file.stem: runpy.run_path(str(file))["WRONG"] for file in FILES}
 #: These compile C or CUDA, or start a cluster. The default run tries a few, with one wrong answer.
 COSTLY = re.compile(r"(5|6|1[0-2]|1[7-9]|20)\.\d+|3\.2|7\.2|13\.\d|23\.1")
-SAMPLE = ("5.2", "6.2", "10.2", "12.1", "19.1")
+SAMPLE = ("5.2", "6.2", "10.2", "12.1", "13.3", "17.2", "19.1")
 
 
 def case(stem, number, *answer, index=0):
@@ -40,6 +43,15 @@ def lesson(stem):
 def no_figure_is_left_open():
     yield
     plt.close("all")
+
+
+@pytest.fixture(autouse=True)
+def only_the_answer_is_judged(monkeypatch):
+    """No answer here crashes, so none needs a process of its own, and none is held to a speed."""
+    monkeypatch.setattr(puzzles, "rehearse", lambda *_: None)
+    monkeypatch.setattr(problems, "run_isolated", lambda job, *args, **_: job(*args))
+    for name, problem in PROBLEMS.items():
+        monkeypatch.setitem(PROBLEMS, name, problem._replace(budget=0, timed=problem.cases[3]))
 
 
 @pytest.mark.parametrize("stem", sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))

@@ -13,24 +13,26 @@ from tiers.learn.puzzles import trial
 from tiers.learn.puzzles.catalogue import PUZZLES
 from tiers.learn.puzzles.puzzle import Case
 
-LESSON = Lesson(NOTEBOOKS / "12_gpu_puzzles.ipynb")
-SOLUTIONS = {
-    name: text.split('"""')[1]
-    for name, text in zip(PUZZLES, LESSON.solutions.values(), strict=True)
-}
-STARTS = dict(
-    zip(
-        PUZZLES,
-        [LESSON.statements[position - 1].value.value for position, _ in LESSON.checks.values()],
-        strict=True,
-    )
-)
+LESSONS = [Lesson(NOTEBOOKS / f"{stem}.ipynb") for stem in ("12_gpu_puzzles", "17_attention")]
+CODES = [
+    (lesson.statements[position - 1].value.value, lesson.solutions[number].split('"""')[1])
+    for lesson in LESSONS
+    for number, (position, _) in lesson.checks.items()
+]
+STARTS = {name: start for name, (start, _) in zip(PUZZLES, CODES, strict=True)}
+SOLUTIONS = {name: solution for name, (_, solution) in zip(PUZZLES, CODES, strict=True)}
 
 
 @pytest.fixture(autouse=True)
 def no_figure_is_left_open():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def unrehearsed(monkeypatch):
+    """For kernels that neither crash nor hang, this saves starting a process."""
+    monkeypatch.setattr(puzzles, "rehearse", lambda *_: None)
 
 
 def edited(name, changes):
@@ -43,7 +45,7 @@ def edited(name, changes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PUZZLES)
-def test_the_starting_code_is_refused_with_a_picture_and_no_line_of_the_answer(name):
+def test_the_starting_code_is_refused_with_a_picture_and_no_line_of_the_answer(name, unrehearsed):
     with pytest.raises(AssertionError) as refusal:
         puzzles.check(name, STARTS[name])
     assert plt.get_fignums()
@@ -71,7 +73,7 @@ def test_the_starting_code_is_refused_with_a_picture_and_no_line_of_the_answer(n
         ),
     ],
 )
-def test_another_right_answer_is_accepted(name, changes):
+def test_another_right_answer_is_accepted(name, changes, unrehearsed):
     puzzles.check(name, edited(name, changes))
 
 
@@ -100,7 +102,7 @@ def test_any_mistake_gets_a_message_and_spares_the_notebook(name, changes, words
         puzzles.check(name, edited(name, changes))
 
 
-def test_the_timeline_of_a_race_is_not_empty():
+def test_the_timeline_of_a_race_is_not_empty(unrehearsed):
     with pytest.raises(AssertionError, match="No barrier lies between"):
         puzzles.check("shared tile", edited("shared tile", {"__syncthreads();": ""}))
     assert any(lines.get_segments() for lines in plt.gca().collections)
@@ -112,7 +114,7 @@ def test_an_unknown_puzzle_is_refused_with_the_names():
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(monkeypatch, unrehearsed):
     """The stand-in for a GPU, with a product to time that is small enough for it."""
     small = dataclasses.replace(PUZZLES["edges"], timed=Case(40, 70, 9))
     monkeypatch.setitem(PUZZLES, "edges", small)
@@ -124,6 +126,14 @@ def test_with_a_gpu_a_right_answer_is_timed(gpu, capsys):
     puzzles.check("edges", SOLUTIONS["edges"])
     assert "On the Test double, m = 40, n = 70, k = 9: " in capsys.readouterr().out
     assert {grid for *_, grid in gpu.state.launches} == {(3, 5)}
+
+
+@pytest.mark.slow
+def test_with_a_gpu_attention_is_timed_too(gpu, capsys, monkeypatch):
+    small = dataclasses.replace(PUZZLES["one pass"], timed=Case(192, 9, 16, scale=1 / 16))
+    monkeypatch.setitem(PUZZLES, "one pass", small)
+    puzzles.check("one pass", SOLUTIONS["one pass"])
+    assert "On the Test double, m = 192, n = 9, k = 16: " in capsys.readouterr().out
 
 
 @pytest.mark.slow

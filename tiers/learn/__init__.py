@@ -1,7 +1,7 @@
 """What only the lessons need. It changes with them, and is no part of the library's stable API.
 
 The names below serve every lesson. The modules `draw`, `cache`, `lab`, `assembly`, `track`,
-`minilm` and `smollm` each serve a few.
+`problems`, `puzzles`, `minilm` and `smollm` each serve a few.
 """
 
 from tiers.learn.charts import bars, compare, curves, mark_caches, share, table, use_style

@@ -15,6 +15,7 @@ from tiers.learn.charts import table
 from tiers.learn.markdown import Markdown
 from tiers.learn.source import PACKAGE
 from tiers.learn.timing import operands
+from tiers.testing import frames
 
 #: Each step's speed on an H200 as a share of cuBLAS's, which torch called: float32 at 4096 cubed.
 H200_SHARES = {"naive": 0.01, "coalesced": 0.09, "shared": 0.14, "registers": 0.41, "warps": 0.84}
@@ -26,10 +27,7 @@ def aligned(x: NDArray[Any]) -> NDArray[Any]:
 
     NumPy promises less, and the count of sectors depends on it.
     """
-    memory = np.empty(x.nbytes + 256, np.uint8)
-    copy: NDArray[Any] = np.ndarray(x.shape, x.dtype, memory, -memory.ctypes.data % 256)
-    copy[...] = x
-    return copy
+    return frames.aligned(x, 256)
 
 
 def traffic_of(

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from tiers.bench.timing import Effort, race
 from tiers.testing.frames import aligned
 
-#: A turn lasts a twentieth of a second, or a few calls. One of over half a second is not repeated.
-EFFORT = Effort(block_seconds=0.05, longest_block_seconds=0.3, budget_seconds=1, least_rounds=0)
+#: A turn lasts 30 ms, or a few calls. One of over half a second is not repeated.
+EFFORT = Effort(block_seconds=0.03, longest_block_seconds=0.3, budget_seconds=1, least_rounds=0)
 
 
 def best_time(function: Callable[..., object], /, *args: Any, **options: Any) -> float:

@@ -48,7 +48,8 @@ class Frame:
             sentinel = SENTINEL if output or values.dtype.kind in "iu" else np.nan
         self._guard = guard or GUARD + raw * GUARD_ROWS * cols
         self._before = np.full(math.prod(self._shape) + 2 * self._guard, sentinel, values.dtype)
-        if raw and output:  # Even adding 0 changes a bit of a signalling NaN, the next after inf.
+        if raw and output and values.dtype.kind == "f":
+            # Even adding 0 changes a bit of a signalling NaN, which is the next after inf.
             self._before[:] = np.inf
             self._before.view(f"u{values.itemsize}")[:] += 1
         self._view(self._before)[...] = values

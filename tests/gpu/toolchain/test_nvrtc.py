@@ -90,7 +90,7 @@ def test_a_spill_would_be_seen():
 
 
 @pytest.mark.parametrize(
-    "lesson", ["10_gpu", "11_gpu_tiles", "12_gpu_puzzles", "18_tensor_cores"]
+    "lesson", ["10_gpu", "11_gpu_tiles", "12_gpu_puzzles", "17_attention", "18_tensor_cores"]
 )
 def test_the_kernels_in_a_lesson_compile(lesson):
     folder = Path(__file__).parents[3] / "notebooks"

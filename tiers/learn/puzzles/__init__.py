@@ -1,4 +1,4 @@
-"""The GPU puzzles: small kernels that must give the right product within a budget.
+"""The GPU puzzles: small kernels that must give the right result within a budget.
 
 `catalogue` lists the puzzles. `trial` runs a learner's kernel on the simulator, `mistakes` says why
 its result is wrong, `budgets` counts what it asked of memory, and `pictures` draws that. The

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -21,9 +22,22 @@ class Measure(NamedTuple):
     explain: Callable[[Trial], str]
 
 
-def _stores_of_the_busiest_thread(trial: Trial) -> int:
-    stores = select(trial.accesses, store=True, shared=False)
-    return int(np.bincount(stores.block * math.prod(trial.puzzle.block) + stores.thread).max())
+def _by_the_busiest_thread(trial: Trial, store: bool) -> int:
+    found = select(trial.accesses, store=store, shared=False)
+    return int(np.bincount(found.block * math.prod(trial.puzzle.block) + found.thread).max())
+
+
+def _explain_bytes(trial: Trial) -> str:
+    loads = select(trial.block, store=False)
+    if trial.touches(loads, "c").any() or trial.traffic.stored_bytes > trial.arrays["c"].nbytes:
+        return "The kernel keeps partial results in c. Keep them in variables, and store once."
+    mine = select(loads, thread=0)
+    name = max(trial.operands, key=lambda name: trial.touches(loads, name).sum())
+    by_block, by_thread = (trial.touches(x, name).max() for x in (loads, mine))
+    return (
+        f"Of the loads of one element of {name}, a block does {by_block}, and one thread "
+        f"{by_thread}. Which of those could use a copy in a variable, or in shared memory?"
+    )
 
 
 def _explain_loads(trial: Trial) -> str:
@@ -103,8 +117,23 @@ def _waits(trial: Trial) -> int:
 MEASURES = {
     "stores": Measure(
         "stores by one thread",
-        _stores_of_the_busiest_thread,
+        partial(_by_the_busiest_thread, store=True),
         lambda _: "The grid has a thread for each element of c, so no thread needs a loop.",
+    ),
+    "own loads": Measure(
+        "loads by one thread",
+        partial(_by_the_busiest_thread, store=False),
+        lambda _: "Every thread of the block should take an equal part of the row.",
+    ),
+    "bytes": Measure(
+        "bytes of global traffic",
+        lambda x: x.traffic.loaded_bytes + x.traffic.stored_bytes,
+        _explain_bytes,
+    ),
+    "shared": Measure(
+        "accesses to shared memory",
+        lambda x: x.traffic.shared_loads + x.traffic.shared_stores,
+        lambda _: "Lanes of one warp can add by shuffles. Only different warps need memory.",
     ),
     "loads": Measure("loads from global memory", lambda x: x.traffic.loads, _explain_loads),
     "sectors": Measure("sectors loaded", lambda x: x.traffic.load_sectors, _explain_sectors),

@@ -1,11 +1,31 @@
-"""The ten puzzles: their launches, test cases and budgets."""
+"""The puzzles: their launches, test cases and budgets."""
 
-from tiers.learn.puzzles.puzzle import Case, Puzzle
+from dataclasses import replace
+
+from scipy.special import softmax
+
+from tiers.learn.puzzles.puzzle import B_TRANSPOSED, Case, Puzzle, Task
 
 ONE_BLOCK, MANY_BLOCKS = "one block", "several blocks"
 ONE_STEP, MANY_STEPS = "one step along k", "several steps along k"
 ROWS_OVER = "the blocks overshoot the last row"
 COLUMNS_OVER = "the blocks overshoot the last column"
+
+ROW_SUMS = Task({"a": "mn", "c": "m1"}, lambda a: a.sum(axis=1, keepdims=True))
+SOFTMAX = Task({"a": "mn", "c": "mn"}, lambda a: softmax(a, axis=1), 1e-4)
+ATTENTION = Task(
+    {"a": "mk", "b": "nk", "v": "nk", "c": "mk"}, lambda a, b, v: softmax(a @ b.T, axis=1) @ v, 1e-3
+)
+ATTENTION_CASES = (
+    Case(64, 64, 16, ONE_BLOCK, scale=1 / 16),
+    Case(64, 128, 16, "several tiles of keys", scale=1 / 16),
+    Case(64, 67, 16, "the last tile overshoots n", scale=1 / 16),
+    Case(64, 2, 16, "scores in the hundreds, of either sign", scale=8),
+    Case(64, 128, 16, "scores in the hundreds", scale=8),
+    Case(128, 96, 16, MANY_BLOCKS, scale=1 / 16),
+)
+#: One pass over a and c, and one over b and v, in the last of those.
+QUERY_BYTES, KEY_BYTES = 2 * 128 * 16 * 4, 2 * 96 * 16 * 4
 
 PUZZLES = {
     "indexing": Puzzle(
@@ -38,7 +58,7 @@ PUZZLES = {
         ),
         budgets={"sectors": 2 * 8 * 128 // 8},
         panels=("one row",),
-        b_transposed=True,
+        task=B_TRANSPOSED,
         timed=Case(8192, 1, 8192),
     ),
     "shared tile": Puzzle(
@@ -80,7 +100,7 @@ PUZZLES = {
         budgets={"sectors": 2 * 32 * 64 * 2 // 8, "conflicts": 0},
         panels=("banks",),
         depth=32,
-        b_transposed=True,
+        task=B_TRANSPOSED,
     ),
     "register tile": Puzzle(
         block=(16, 16),
@@ -104,7 +124,47 @@ PUZZLES = {
         cases=(Case(16, 8, 16, ONE_BLOCK), Case(32, 16, 32, "several blocks and steps")),
         budgets={"loads": 4 * 2 * 32 * 6},
         panels=("abc",),
-        b_transposed=True,
+        task=B_TRANSPOSED,
         dtype="float16",
     ),
+    "reduction": Puzzle(
+        block=(256, 1),
+        tile=(1, 0),
+        cases=(Case(2, 256), Case(2, 100, note="some threads have nothing to add"), Case(4, 2048)),
+        budgets={"own loads": 2048 // 256, "sectors": 4 * 2048 // 8, "shared": 4 * 40},
+        panels=("traffic",),
+        task=ROW_SUMS,
+        timed=Case(8192, 8192),
+    ),
+    "online softmax": Puzzle(
+        block=(32, 4),
+        tile=(4, 0),
+        cases=(
+            Case(4, 32, note="one score for each lane"),
+            Case(4, 200, note="several scores for each lane"),
+            Case(4, 5, note="some lanes have no score"),
+            Case(4, 200, note="scores in the hundreds", scale=100),
+            Case(4, 200, note="scores far below 0", shift=-1000),
+            Case(8, 1024),
+        ),
+        budgets={"bytes": 3 * 8 * 1024 * 4, "sectors": 2 * 8 * 1024 // 8},
+        panels=("traffic",),
+        task=SOFTMAX,
+        timed=Case(4096, 4096),
+    ),
+    "one pass": Puzzle(
+        block=(64, 1),
+        tile=(64, 0),
+        cases=ATTENTION_CASES,
+        budgets={"bytes": QUERY_BYTES + 128 * KEY_BYTES},
+        panels=("traffic",),
+        task=ATTENTION,
+        timed=Case(16384, 1024, 16, scale=1 / 16),
+    ),
 }
+PUZZLES["fused attention"] = replace(
+    PUZZLES["one pass"],
+    budgets={"bytes": QUERY_BYTES + 2 * KEY_BYTES, "conflicts": 0},
+    panels=("traffic", "timeline"),
+    depth=64,
+)

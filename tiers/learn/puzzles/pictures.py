@@ -12,9 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from tiers.learn.charts import COLOURS, PALETTE
+from tiers.learn.charts import COLOURS, PALETTE, bars
 from tiers.learn.draw.paper import box, label, outline, sheets
 from tiers.learn.puzzles import budgets
+from tiers.learn.puzzles.puzzle import B_TRANSPOSED
 from tiers.learn.puzzles.trial import WARP, Trial, costliest, select
 
 WIDTH = 7.5
@@ -31,7 +32,7 @@ def draw(trial: Trial) -> None:
     if not len(trial.accesses):
         return
     names = trial.puzzle.panels
-    if not trial.fault and not trial.right and names[0] not in ("c", "abc", "one row"):
+    if not trial.fault and trial.wrong.any() and names[0] in ("timeline", "banks", "one thread"):
         names = ("abc",)
     for name in names:
         PANELS[name](trial)
@@ -52,7 +53,7 @@ def matrices(names: str, trial: Trial) -> None:
         mine = trial.elements(select(trial.block, thread=THREAD), name)
         i, j = np.divmod(mine[mine < image[..., 0].size], columns)
         axes.plot(j + 0.5, i + 0.5, "k.", markersize=min(5, 50 * cell))
-        stored = ", stored transposed" * (name == "b" and trial.puzzle.b_transposed)
+        stored = ", stored transposed" * (name == "b" and trial.puzzle.task is B_TRANSPOSED)
         axes.set(aspect="equal", anchor="N", title=f"{name}{stored}\n{rows} x {columns}")
         axes.invert_yaxis()
         axes.set_axis_off()
@@ -76,7 +77,7 @@ def _image(trial: Trial, name: str) -> NDArray[Any]:
     paint(np.add.outer(wanted // each * each, range(each)).ravel(), to_rgb(GREY))
     paint(wanted, _tint(colour, BY_WARP))
     if name == "c" and not trial.fault:
-        paint(np.flatnonzero(x != trial.expected), _tint(RED, 0.45))
+        paint(np.flatnonzero(trial.wrong), _tint(RED, 0.45))
     pixels[stray] = _tint(RED, 0.45)
     return pixels.reshape(-1, x.shape[1], 3)
 
@@ -143,6 +144,15 @@ def timeline(trial: Trial) -> None:
     axes.set_title(f"The accesses of thread {thread}. A dashed line is a barrier.")
 
 
+def traffic(trial: Trial) -> None:
+    """Draw the bytes that go to and from each array, in global memory or in shared."""
+    moved = {}
+    for name in np.unique(trial.accesses.array):
+        mine = select(trial.accesses, array=name)
+        moved[name + " (shared)" * bool(mine.shared[0])] = float(mine["size"].sum())
+    bars(moved, "bytes loaded and stored")
+
+
 def banks(trial: Trial) -> None:
     """Draw the slowest store to shared memory and the slowest load, as a pile on each bank."""
     _, row = plt.subplots(1, 2, figsize=(WIDTH, 3), sharey=True)
@@ -177,6 +187,7 @@ def one_thread(trial: Trial) -> None:
 
 PANELS: dict[str, Callable[[Trial], None]] = {
     **{names: partial(matrices, names) for names in ("c", "abc")},
+    "traffic": traffic,
     "one row": one_row,
     "timeline": timeline,
     "banks": banks,

@@ -12,19 +12,19 @@ from tiers.learn.puzzles.puzzle import Puzzle
 
 
 def speed_on_gpu(puzzle: Puzzle, code: str) -> str | None:
-    """Time a kernel that is right on the simulator, on a product large enough to fill a GPU."""
+    """Time a kernel that is right on the simulator, on a case large enough to fill a GPU."""
     if not has_gpu_for(code):
         return None
     cupy, case = device.cupy(), puzzle.timed
-    a, b = puzzle.operands(case)
-    c = cupy.zeros((case.m, case.n), np.float32)
-    args = (cupy.asarray(a), cupy.asarray(b), c, *map(np.int32, case[:3]))
+    arrays = puzzle.arrays(case)
+    there = [cupy.asarray(x) for x in arrays.values()]
+    args = (*there, *map(np.int32, case.sizes.values()))
     run = partial(gpu_kernel(code), puzzle.grid(case), puzzle.block, args)
 
     run()  # The first launch compiles.
-    if not np.array_equal(cupy.asnumpy(c), np.matmul(*puzzle.factors(a, b))):
+    if puzzle.wrong(cupy.asnumpy(there[-1]), puzzle.expected(arrays)).any():
         raise AssertionError(f"On the GPU the result is wrong for {case}. Is a size hard-coded?")
     take_turns([entrant := Entrant(QueuedCall(run))], Effort())
-    seconds = entrant.seconds
-    gflops = 2 * case.m * case.n * case.k / seconds / 1e9
-    return f"On the {device.name()}, {case}: {1e3 * seconds:.3g} ms, {gflops:,.0f} GFLOP/s."
+    text = f"On the {device.name()}, {case}: {1e3 * entrant.seconds:.3g} ms"
+    gflops = 2 * case.m * case.n * case.k / entrant.seconds / 1e9
+    return text + f", {gflops:,.0f} GFLOP/s" * puzzle.is_product + "."

@@ -15,10 +15,6 @@ from tiers.learn.gpu import aligned
 from tiers.learn.puzzles.puzzle import Case, Puzzle
 
 WARP = 32
-#: The simulator's names for the kernel's arrays, and ours.
-NAMES = {"args[0]": "a", "args[1]": "b", "args[2]": "c"}
-#: What c holds at the start. It is no whole number, so it is never a right answer.
-UNWRITTEN = 0.5
 #: Elements of padding on either side of each array, so that a stray access hits no other array.
 MARGIN = 1 << 14
 #: The CPU time after which a kernel counts as endless.
@@ -35,8 +31,10 @@ class Trial:
     def __init__(self, puzzle: Puzzle, case: Case, code: str) -> None:
         self.puzzle, self.case, self.code = puzzle, case, code
         self.arrays = _arrays(puzzle, case)
-        self.a, self.b = puzzle.factors(self.arrays["a"], self.arrays["b"])
-        self.expected = self.a @ self.b
+        #: The simulator's names for the kernel's arrays, and ours.
+        self.names = {f"args[{nth}]": name for nth, name in enumerate(self.arrays)}
+        self.operands = list(self.arrays)[:-1]
+        self.expected = puzzle.expected(self.arrays)
         self.fault: str | None = None
         with count_traffic() as self.traffic:
             try:
@@ -47,10 +45,7 @@ class Trial:
                 self.fault = str(fault)
             except TypeError as error:
                 raise AssertionError(f"Keep the arguments as they were given: {error}") from None
-
-    @property
-    def right(self) -> bool:
-        return not self.fault and np.array_equal(self.arrays["c"], self.expected)
+        self.wrong = puzzle.wrong(self.arrays["c"], self.expected)
 
     @cached_property
     def accesses(self) -> Accesses:
@@ -58,7 +53,7 @@ class Trial:
         arrays = _arrays(self.puzzle, self.case, overrun=MARGIN)
         with trace_requests() as trace, suppress(KernelError):
             _launch(self.puzzle, self.case, self.code, arrays)
-        return _by_thread([x._replace(array=NAMES.get(x.array, x.array)) for x in trace])
+        return _by_thread([x._replace(array=self.names.get(x.array, x.array)) for x in trace])
 
     @cached_property
     def block(self) -> Accesses:
@@ -71,14 +66,14 @@ class Trial:
         return select(self.block, warp=0)
 
     def elements(self, accesses: Accesses, name: str) -> NDArray[Any]:
-        """Return the flat indices that `accesses` touch in a, b or c, with repeats."""
+        """Return the flat indices that `accesses` touch in an array, with repeats."""
         mine, itemsize = select(accesses, array=name, shared=False), self.arrays[name].itemsize
         counts = -(-mine["size"] // itemsize)
         within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         return np.repeat(mine.offset // itemsize, counts) + within  # type: ignore[no-any-return]
 
     def touches(self, accesses: Accesses, name: str) -> NDArray[Any]:
-        """Return how often `accesses` touch each element of a, b or c."""
+        """Return how often `accesses` touch each element of an array."""
         x = self.arrays[name]
         counts = np.bincount(self.elements(accesses, name), minlength=x.size)
         return counts[: x.size].reshape(x.shape)
@@ -131,10 +126,9 @@ def _by_thread(trace: list[Request]) -> Accesses:
 
 
 def _arrays(puzzle: Puzzle, case: Case, overrun: int = 0) -> dict[str, NDArray[Any]]:
-    """Return a, b and c. With `overrun` they are flat, and longer by that many elements."""
-    c = np.full((case.m, case.n), UNWRITTEN, np.float32)
+    """Return the arrays. With `overrun` they are flat, and longer by that many elements."""
     arrays = {}
-    for name, x in zip("abc", (*puzzle.operands(case), c), strict=True):
+    for name, x in puzzle.arrays(case).items():
         padded = aligned(np.pad(x.ravel(), MARGIN))[MARGIN : MARGIN + x.size + overrun]
         arrays[name] = padded if overrun else padded.reshape(x.shape)
     return arrays
@@ -145,5 +139,5 @@ def _launch(puzzle: Puzzle, case: Case, code: str, arrays: dict[str, NDArray[Any
 
 
 def _arguments(puzzle: Puzzle, case: Case, arrays: dict[str, NDArray[Any]]) -> tuple[Any, ...]:
-    sizes = map(np.int32, (case.m, case.n, case.k))
+    sizes = map(np.int32, case.sizes.values())
     return puzzle.grid(case), puzzle.block, (*arrays.values(), *sizes)

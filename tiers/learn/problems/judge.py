@@ -1,0 +1,76 @@
+"""Checks and times a compiled answer. It can crash, so call this in a process of its own."""
+
+import ctypes
+import sys
+import time
+from itertools import product
+
+import numpy as np
+
+from tiers.bench.timing import TICK, at_most
+from tiers.grading.isolation import HandInError
+from tiers.learn.problems.catalogue import Problem
+from tiers.packed import tier
+from tiers.testing.frames import Frame
+
+# CPU time leaves out other programs, and counts every thread. On Windows it is too coarse.
+CLOCK = time.perf_counter if sys.platform == "win32" else time.process_time
+#: What c holds at the start. It is no right answer, and spoils any sum or minimum that reads it.
+UNWRITTEN = -(2**31)
+#: An answer that misses the budget is timed again, up to so many calls or seconds.
+LEAST_CALLS, MOST_CALLS, SECONDS = 3, 30, 1.0
+#: The first timed call is checked whole. Of the others so many rows are, drawn after the call.
+ROWS = 16
+
+
+def measure(problem: Problem, library: str) -> tuple[float, float]:
+    """Return the answer's GFLOP/s and the peak, or raise a `HandInError` that says what is wrong.
+
+    Every call has new operands and is checked, so nothing is gained by remembering a result.
+    """
+    if not (function := getattr(ctypes.CDLL(library), problem.function, None)):
+        raise HandInError(f"the code has no function {problem.function}, or it is static.")
+    random = np.random.default_rng(0)
+
+    def call(sizes: tuple[int, ...], hard: bool = False, whole: bool = True) -> float:
+        operands, m = problem.operands(random, hard, *sizes), sizes[0]
+        first_row = problem.rows([0], *operands)
+        blank = np.full((m, first_row.size), UNWRITTEN, first_row.dtype)
+        frames = [Frame(x, "contiguous", raw=True, output=x is blank) for x in (*operands, blank)]
+        arguments = [*map(ctypes.c_long, sizes), *(frame.array.ctypes for frame in frames)]
+        start = CLOCK()
+        function(*arguments)
+        seconds = max(CLOCK() - start, TICK)
+
+        case = f"for {problem.describe(sizes)}" + f" and {problem.hard}" * hard
+        case += ", in a later call with new numbers" * (not whole)
+        if not all(frame.intact() for frame in frames):
+            raise HandInError(f"{case}, it writes outside c.")
+        rows = np.arange(m) if whole else random.choice(m, ROWS)
+        c, right = frames[-1].array[rows], problem.rows(rows, *operands)
+        if (wrong := ~np.isclose(c, right, rtol=0, atol=problem.tolerance)).any():
+            i, j = np.argwhere(wrong)[0]
+            found = "still holds what it did before" if c[i, j] == UNWRITTEN else f"is {c[i, j]!s}"
+            raise HandInError(
+                f"{case}, c[{rows[i]}][{j}] {found}, and should be {right[i, j]!s}. "
+                f"Of {wrong.size:,} elements that were checked, {wrong.sum():,} are wrong."
+            )
+        return seconds
+
+    with at_most(1):  # NumPy's idle threads would be charged to the answer.
+        for hard, sizes in product((False, True), problem.cases):
+            call(sizes, hard)
+        times: list[float] = []
+        peak = rate = 0.0
+        while len(times) < MOST_CALLS and (len(times) < 2 or sum(times) < SECONDS):
+            times.append(call(problem.timed, whole=not times))
+            rate, peak = problem.operations / min(times) / 1e9, max(peak, _peak())
+            if len(times) >= LEAST_CALLS and rate >= problem.budget * peak:
+                break
+    return rate, peak
+
+
+def _peak() -> float:
+    """Measure as `fma_peak` does, but on our clock, so that a busy machine lowers no budget."""
+    start = CLOCK()
+    return tier.find(None).run_peak("float32", 4_000_000) / max(CLOCK() - start, TICK) / 1e9
