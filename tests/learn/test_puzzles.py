@@ -50,6 +50,7 @@ def test_the_starting_code_is_refused_with_a_picture_and_no_line_of_the_answer(n
         puzzles.check(name, STARTS[name])
     assert plt.get_fignums()
     answer = {line.strip() for line in SOLUTIONS[name].splitlines() if line not in STARTS[name]}
+    answer -= {"}"}
     package = "".join(x.read_text("utf-8") for x in Path(puzzles.__file__).parent.glob("*.py"))
     assert answer
     assert not [line for line in answer if line in str(refusal.value) + package]

@@ -19,7 +19,7 @@ CLOCK = time.perf_counter if sys.platform == "win32" else time.process_time
 UNWRITTEN = -(2**31)
 #: An answer that misses the budget is timed again, up to so many calls or seconds.
 LEAST_CALLS, MOST_CALLS, SECONDS = 3, 30, 1.0
-#: The first timed call is checked whole. Of the others so many rows are, drawn after the call.
+#: So many rows of a timed call are checked. They are drawn after it.
 ROWS = 16
 
 
@@ -60,10 +60,11 @@ def measure(problem: Problem, library: str) -> tuple[float, float]:
     with at_most(1):  # NumPy's idle threads would be charged to the answer.
         for hard, sizes in product((False, True), problem.cases):
             call(sizes, hard)
+        call(problem.timed, hard=True)  # Long sums in whole tiles, which no case has.
         times: list[float] = []
         peak = rate = 0.0
         while len(times) < MOST_CALLS and (len(times) < 2 or sum(times) < SECONDS):
-            times.append(call(problem.timed, whole=not times))
+            times.append(call(problem.timed, whole=False))
             rate, peak = problem.operations / min(times) / 1e9, max(peak, _peak())
             if len(times) >= LEAST_CALLS and rate >= problem.budget * peak:
                 break
