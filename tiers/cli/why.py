@@ -1,6 +1,7 @@
 """``gemm-tiers why``: say what holds a right kernel back."""
 
 import argparse
+import os
 
 from tiers.bench.tables import plain
 from tiers.cli import arguments, hand_ins
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     hand_in = hand_ins.read(args.file, args, []) if is_hand_in(args.file) else None
     if not hand_in or hand_in.suffix not in COMPILED:
         raise UsageError(f"why reads machine code, so it takes a {', '.join(COMPILED)} file.")
+    # The model has the small pages that malloc gives, so the timing must have them too.
+    os.environ["NUMPY_MADVISE_HUGEPAGE"] = "0"
     for shape in arguments.sizes([args.size]):
         print(plain(f"{hand_in.name}, on one thread, at {'x'.join(map(str, shape))}"), flush=True)
         try:

@@ -1,18 +1,20 @@
 """Each cause of slowness, and the cycles that the call would take if nothing else held it back."""
 
-import mmap
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tiers.why import costs
-from tiers.why.instructions import FUSED_LATENCY, MULTIPLY, chain
+from tiers.why.instructions import ADD_LATENCY, FUSED_LATENCY, MULTIPLY, chain
 from tiers.why.instrument import READ, WRITE
 from tiers.why.tracing import LINE, REGIONS, Integers, Trace
 
-# What most CPUs can start in one cycle.
-MULTIPLIES, LOADS, STORES, INSTRUCTIONS = 2, 2, 1, 5
+# What most CPUs can start in one cycle. Loads and stores are both accesses.
+MULTIPLIES, ACCESSES, STORES, INSTRUCTIONS = 2, 2, 1, 5
+# The cycles to look up a page and then get a line from L1, L2, L3 or memory, and the instructions
+# that a CPU runs ahead while it waits.
+LATENCIES, AHEAD = (7, 20, 55, 300), 160
 STACK = REGIONS.index("stack")
 NAMES = ("A", "B", "C", "the stack", "a buffer")
 CACHES, SIMD, TILES, PACKING = "03_caches", "05_c_and_simd", "06_microkernel", "07_packing"
@@ -29,6 +31,9 @@ class Cause(NamedTuple):
     change: str
     #: The name of the notebook that teaches the change.
     lesson: str
+    #: Bounds are compared after they are multiplied by this. It is below 1 for a cause that brings
+    #: others with it, and above 1 for one that usually goes when another is cured.
+    weight: float = 1
 
 
 class Model:
@@ -36,34 +41,40 @@ class Model:
 
     def __init__(self, trace: Trace, loop: Trace, peak: float) -> None:
         self.trace, self.loop, self.passes = trace, loop, int(loop.runs.max())
-        self.most_lanes = costs.vector_bytes() // trace.itemsize
+        self.peak, self.most_lanes = peak, costs.vector_bytes() // trace.itemsize
         #: The cycles for one number's multiply-add at the peak.
         self.fastest = 2 * costs.gigahertz() / peak
-        self.multiplying = max(loop.multiplied * self.fastest, self._narrow_cycles())
+        self.narrow = loop.lanes < self.most_lanes
+        each = 1 / loop.lanes / MULTIPLIES if self.narrow else 0
+        #: The cycles for the hot loop's multiply-adds alone, at the width that they have.
+        self.multiplying = loop.multiplied * max(self.fastest, each)
+        #: The cycles of a pass that come of waiting for sums, which may be in C or in a buffer.
+        self.waiting = chain(loop.text, self._places(*range(STACK), STACK + 1))
         # A region is walked with a stride if less than half of what L1 fetches from it is used.
         fetched = LINE * np.array(list(loop.misses(1).values()))
         self.strided = loop.counts["bytes"].sum((0, 1)) < 0.45 * fetched
 
     def causes(self) -> Iterator[Cause]:
-        """Yield the causes, in the order in which it is best to cure them."""
+        """Yield each cause that the trace has any evidence for."""
         yield from self._strides()
-        if self.loop.lanes < self.most_lanes:
+        if self.narrow:
             yield self._narrow()
-        if self.loop.lanes > 1:  # A scalar loop's loads and stores are part of its being scalar.
+        # What else is slow in a scalar loop is charged to that, unless it has only one sum, which
+        # is then the reason why it is scalar.
+        if self.loop.lanes > 1:
             yield from self._spills()
             yield self._loads()
-        yield self._chain()
+        if self.loop.lanes > 1 or self.waiting * self.passes >= ADD_LATENCY * self.loop.multiplied:
+            yield self._chain()
         yield from self._misses()
-        yield self._other_work()
+        # Every kernel has some other work, and the CPU overlaps much of it with the hot loop.
+        if (other := self._other_work()).gflops < 0.7 * self.peak:
+            yield other._replace(weight=2)
 
     def _speed(self, cycles: float) -> float:
         """Return the GFLOP/s if the hot loop took so long, and all else ran at the peak."""
         cycles += (self.trace.multiplied - self.loop.multiplied) * self.fastest
         return 2 * self.trace.multiplied * costs.gigahertz() / max(cycles, 1)
-
-    def _narrow_cycles(self) -> float:
-        narrow = self.loop.lanes < self.most_lanes
-        return narrow * self.loop.multiplied / self.loop.lanes / MULTIPLIES
 
     def _strides(self) -> Iterator[Cause]:
         if self.strided.any():
@@ -72,12 +83,13 @@ class Model:
             used = self.loop.counts["bytes"][:, READ, region].sum() / lines[region, :, 1:].sum()
             yield Cause(
                 "strided access",
-                self._speed(_cycles(lines.sum(0))),
+                self._speed(self._unforeseen(lines.sum(0))),
                 f"The hot loop walks {NAMES[region]} in steps of {self._stride(region):,} bytes, "
                 f"and reads {used:.0f} bytes of each {LINE}-byte line that it fetches.",
                 "Reorder the loops so that the innermost walks along memory, or copy that matrix "
                 "into the order in which it is read.",
                 CACHES,
+                weight=0.5,
             )
 
     def _narrow(self) -> Cause:
@@ -107,8 +119,9 @@ class Model:
                 f"Each pass stores {self._a_pass(writes[:, STACK])} vectors on the stack and loads "
                 f"{self._a_pass(reads[:, STACK])} from it, since they are not kept in registers.",
                 "Make the tile small enough that its sums and operands fit in the registers, such "
-                "as 6 rows by 2 vectors, and unroll the loops over it, so each index is a constant.",
+                "as 6 rows by 2 vectors, and unroll the loops over it.",
                 TILES,
+                weight=0.7,
             )
 
     def _loads(self) -> Cause:
@@ -124,20 +137,19 @@ class Model:
             "too many loads for each multiply-add",
             self._speed(cycles),
             f"Each pass has {self._a_pass(reads)} loads and {self._a_pass(writes)} stores for "
-            f"{loop.multiplies} multiply-adds. A core does at most about {LOADS} loads and "
-            f"{STORES} store in the time of {MULTIPLIES} multiply-adds.",
+            f"{loop.multiplies} multiply-adds. A core does at most about {ACCESSES} of those "
+            f"in the time of {MULTIPLIES} multiply-adds.",
             f"{TILE}, so that each load feeds several multiply-adds.",
             TILES,
+            weight=0.95,
         )
 
     def _chain(self) -> Cause:
-        cycles = chain(self.loop.text, self._places(*range(STACK), STACK + 1))
-        needed = self.multiplying / self.passes
         return Cause(
             "a chain of dependent sums",
-            self._speed(self.passes * cycles),
-            f"Each addition to a sum waits for the one before. So a pass takes {cycles:.0f} cycles, "
-            f"where its multiply-adds alone would take {needed:.2g}.",
+            self._speed(self.passes * self.waiting),
+            f"Each addition to a sum waits for the one before, so a pass takes {self.waiting:.0f} "
+            f"cycles. Its multiply-adds alone would take {self.multiplying / self.passes:.2g}.",
             "Put the loop along a row of C innermost. A compiler may not reorder one sum, so it "
             "cannot use vectors for it either."
             if self.loop.lanes == 1
@@ -147,28 +159,27 @@ class Model:
 
     def _misses(self) -> Iterator[Cause]:
         lines = self.loop.counts["lines"].sum((0, 1)) * ~self.strided[:, None, None]
-        far = lines * (np.arange(3) > 0)[:, None]
-        # A walk along memory misses a TLB once in each page, which is part of its misses' cost.
-        if far.sum() * LINE > 4 * LINE * lines.sum() * LINE / mmap.PAGESIZE:
-            region = int(far.sum((1, 2)).argmax())
+        # A walk along memory also misses the TLB, but only for one of the many lines of a page.
+        jumps = lines[:, 1:].sum((1, 2)) > lines[..., 1:].sum((1, 2)) / 4
+        if (far := lines * jumps[:, None, None])[:, 1:].any():
+            region = int(far[:, 1:].sum((1, 2)).argmax())
             yield Cause(
                 "page misses",
-                self._speed(_cycles(far.sum(0))),
+                self._speed(self._unforeseen(far.sum(0))),
                 f"The hot loop walks {NAMES[region]} with a stride of {self._stride(region):,} "
-                f"bytes, and {self._share(far.sum())} goes to a page that the TLB does not hold. "
+                f"bytes, and {self._share(far[:, 1:].sum())} is to a page that is not in the TLB. "
                 "The CPU must look that page up, and cannot fetch ahead into it.",
                 "Pack: copy a block of that matrix into a buffer, in the order in which the loop "
                 "reads it, and use the block many times.",
                 PACKING,
+                weight=0.85,
             )
             lines = lines - far
         for level, source in ((3, "memory"), (2, "L3"), (1, "L2")):
-            if (missed := lines[..., level:].sum((1, 2))).any():
+            if (missed := lines[..., level:].sum((1, 2))).sum() > self.passes / 100:
                 yield Cause(
                     f"misses in L{level}",
-                    self._speed(missed.sum() * costs.line_cycles(0, level))
-                    if missed.sum() > self.passes / 100
-                    else np.inf,
+                    self._speed(missed.sum() * costs.line_cycles(0, level)),
                     f"In the hot loop {self._share(missed.sum())} misses L{level}, most of them in "
                     f"{NAMES[missed.argmax()]}. Each waits for a line from {source}.",
                     f"Block the loops: work on a piece of that matrix that fills about half of "
@@ -181,7 +192,7 @@ class Model:
         idle = [not MULTIPLY.match(x) for x in loop.text] & ~loop.counts["bytes"].any((1, 2))
         inside = loop.runs @ idle / (INSTRUCTIONS - MULTIPLIES)
         rest = trace.part(sorted(set(range(len(trace.text))) - set(trace.hot)))
-        moved = rest.counts["bytes"].sum((1, 2)) / costs.vector_bytes() / LOADS
+        moved = rest.counts["bytes"].sum((1, 2)) / costs.vector_bytes() / STORES
         each = np.maximum(rest.runs / INSTRUCTIONS, moved)
         outside = each.sum() + _cycles(rest.counts["lines"].sum((0, 1, 2)) * (np.arange(4) > 0))
         outside -= rest.multiplied * self.fastest
@@ -189,7 +200,7 @@ class Model:
             return Cause(
                 "other work in the hot loop",
                 self._speed(inside),
-                f"{idle.sum()} of its {len(idle)} instructions neither multiply nor load nor store.",
+                f"Of its {len(idle)} instructions, {idle.sum()} do not multiply, load or store.",
                 "Move tests, calls, index arithmetic and sums across a vector out of that loop.",
                 TILES,
             )
@@ -197,13 +208,19 @@ class Model:
         return Cause(
             "work outside the hot loop",
             self._speed(self.multiplying + outside),
-            f"For each {self.passes * len(loop.text) / rest.runs.sum():.2g} instructions of the hot "
-            f"loop one runs outside it, and those move {moved.sum() * LOADS / self.passes:.2g} "
-            f"vectors for each pass{f', most of all near line {line}' * bool(line)}.",
+            f"The rest{f', most of all near line {line},' * bool(line)} runs "
+            f"{rest.runs.sum() / trace.runs.sum():.0%} of the instructions and moves "
+            f"{rest.counts['bytes'].sum() / trace.counts['bytes'].sum():.0%} of the bytes.",
             "Let the hot loop run longer each time, copy each block only once, and leave little to "
             "the code for the edges.",
             PACKING,
         )
+
+    def _unforeseen(self, lines: Integers) -> float:
+        """Like `_cycles`, for the hot loop. Only misses that are close together can overlap."""
+        far = lines[1:].sum(0)
+        overlapping = max(far.sum() * AHEAD / self.loop.runs.sum(), 1)
+        return max(_cycles(lines), float(far @ LATENCIES / overlapping))
 
     def _places(self, *regions: int) -> dict[int, str]:
         """Name the addresses in these regions that the loop uses in every pass."""
@@ -224,7 +241,7 @@ class Model:
 
 
 def _traffic(reads: Integers, writes: Integers) -> float:
-    return max(int(reads.sum()) / LOADS, int(writes.sum()) / STORES)
+    return max(int(reads.sum() + writes.sum()) / ACCESSES, int(writes.sum()) / STORES)
 
 
 def _cycles(lines: Integers) -> float:

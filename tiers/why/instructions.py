@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 BRANCH = re.compile(r"(?:j\w+|b|b\.?(?:eq|ne|[gl][tes]|h[is]|lo|c[cs]|mi|pl|v[cs])|[ct]bn?z)\s")
 MULTIPLY = re.compile(r"vfn?m(?:add|sub)|v?(?:mul|dp)[ps][sd]|fml[as]|fn?m(?:add|sub|ul)")
 #: An addition, alone or fused with a multiplication.
-ADD = re.compile(r"vfn?m(?:add|sub)|v?(?:h?add|sub)[ps][sd]|fml[as]|fn?m?(?:add|sub)")
+ADD = re.compile(r"vfn?m(?:add|sub)|v?(?:h?add|sub|dp)[ps][sd]|fml[as]|fn?m?(?:add|sub)")
 STORE = re.compile(r"(?!cmp|test|call|jmp)\w+ (?:\w+ ptr )?\w*\[|st")
 FLOAT_REGISTER = re.compile(r"\b(?:[xyz]mm|[vqds])(\d+)\b")
 # What an instruction's text holds, and how many bytes it then works on. The first match counts.
 WIDTHS = {
-    r"^\w+(ss|movd|castd|(insert|extract)ps) |ps .*\{1to|gather\w+s |^ld1r.*\.\ds|\}\[.*\.s|\.s\}": 4,
-    r"^\w*(sd|movq|castq|mov[lh]p[sd]) |pd .*\{1to|gather\w+d |dup xmm|^ld1r|\.d\}|\.2s": 8,
+    r"^\w+(ss|movd|castd|(insert|extract)ps) |ps .*\{1to|gather\w+s ": 4,
+    r"^ld1r.*\.\ds|^\w+\.s |\.s ?\}": 4,
+    r"^\w*(sd|movq|castq|mov[lh]p[sd]) |pd .*\{1to|gather\w+d |dup xmm": 8,
+    r"^ld1r|^\w+\.d |\.d ?\}|\.2s": 8,
     r"^\w+(128|32x4|64x2) ": 16,
     "zmm": 64,
     "ymm": 32,

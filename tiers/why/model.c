@@ -30,15 +30,18 @@ int64_t sets[CACHES + TLBS], page_bits, matrices[3][2], sites, most_threads, mos
 void (*stop)(void);
 int64_t used; /* how many threads have come */
 static Thread *threads;
-static Counts (*counts)[REGIONS];
+static Counts (*counts)[REGIONS], (*tables)[REGIONS];
 
 void start(void *table) {
     threads = calloc(most_threads, sizeof(Thread));
     for (Thread *thread = threads; thread < threads + most_threads; thread++)
         for (int level = 0; level < CACHES + TLBS; level++)
             thread->held[level] = calloc(sets[level] * WAYS, sizeof(int64_t));
-    counts = table;
+    counts = tables = table;
 }
+
+/* A sample has a table of its own, so that it leaves out the cold start. */
+void begin_sample(void) { counts = tables + most_threads * sites; }
 
 static Thread *this_thread(void) {
     int64_t id = (int64_t)THIS_THREAD;
@@ -72,9 +75,10 @@ CONVENTION void note(int64_t address, int64_t bytes, int64_t site) {
     int64_t stack = (int64_t)__builtin_frame_address(0), region = OTHER;
     if (stack > thread->top_of_stack) thread->top_of_stack = stack;
     if (!bytes) return (void)count->runs++;
-    if (++thread->accesses == most_accesses) stop();
+    if (++thread->accesses == most_accesses / 2) begin_sample();
+    if (thread->accesses == most_accesses) stop();
 
-    if (stack <= address && address < thread->top_of_stack + 512) region = STACK;
+    if (stack - 512 <= address && address < thread->top_of_stack + 512) region = STACK;
     for (int i = 0; i < 3; i++)
         if (matrices[i][0] <= address && address < matrices[i][1]) region = i;
     count += region;

@@ -20,6 +20,5 @@ void chain(int count) {
 /* Loads, of which none waits for another. */
 void visit(const volatile char *memory, const uint32_t *offsets, int count, int repeats) {
     while (repeats--)
-        for (int i = 0; i < count; i += 4)
-            memory[offsets[i]], memory[offsets[i + 1]], memory[offsets[i + 2]], memory[offsets[i + 3]];
+        for (int i = 0; i < count; i++) (void)memory[offsets[i]];
 }

@@ -4,19 +4,19 @@ import textwrap
 from dataclasses import dataclass
 
 from tiers.bench.cases import Case
-from tiers.bench.hardware import peak
 from tiers.bench.timing import Effort
 from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import HandInError
 from tiers.grading.timing import Timer
+from tiers.why import costs
 from tiers.why.causes import NAMES, Cause, Model
 from tiers.why.instrument import READ
 from tiers.why.tracing import Shape, Trace, trace
 
 #: A second's worth. A slow kernel gets through a few dozen rows, which are like all the others.
 MOST_ACCESSES = 40_000_000
-#: What allows this share of the peak is no fault.
-ENOUGH = 0.75
+#: A cause that allows this share of the peak is no fault, and a kernel that is so fast has none.
+HARMLESS, FAST = 0.9, 0.75
 #: The model cannot tell apart two speeds that are within this factor.
 PRECISION = 1.5
 MOST_SHOWN = 40
@@ -30,7 +30,7 @@ class Report:
     gflops: float
     peak: float
     loop: Trace
-    #: The verdict, and then the others from the lowest bound up.
+    #: The verdict, and then the others.
     causes: list[Cause]
 
     @property
@@ -44,13 +44,12 @@ class Report:
         return f"It is held back by {x.name}. {x.evidence} {x.change}" if (x := self.cause) else ""
 
     def __str__(self) -> str:
-        share = self.gflops / self.peak
-        parts = [
-            f"It runs at {self.gflops:.3g} GFLOP/s, {share:.0%} of one core's peak of {self.peak:.3g}."
-        ]
-        if cause := self.cause:
+        share, cause = self.gflops / self.peak, self.cause
+        parts = [f"It runs at {self.gflops:.3g} GFLOP/s, {share:.0%} of one core's peak."]
+        if cause:
             parts += [
-                f"Cause: {cause.name}, which allows about {cause.gflops:.3g} GFLOP/s. {cause.evidence}",
+                f"Cause: {cause.name}. That allows about {cause.gflops:.3g} GFLOP/s. "
+                + cause.evidence,
                 f"Next: {cause.change} See lesson {int(cause.lesson[:2])}, {cause.lesson}.ipynb.",
             ]
         else:
@@ -61,7 +60,7 @@ class Report:
                 "in a library, such as malloc's, is not traced."
             )
         if others := [f"{x.name} ({x.gflops:.3g} GFLOP/s)" for x in self.causes[1:]]:
-            parts.append(f"Other bounds: {', '.join(others)}.")
+            parts.append(f"Other limits: {', '.join(others)}.")
         return "\n\n".join([*(textwrap.fill(x, 100) for x in parts), self._listing()])
 
     def _listing(self) -> str:
@@ -82,7 +81,7 @@ class Report:
 
 
 def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Report:
-    """Say what holds a hand-in back on one thread. It is verified and timed, unless `gflops` is given.
+    """Say what holds a hand-in back on one thread. Without `gflops`, verify and time it too.
 
     Raises
     ------
@@ -100,13 +99,9 @@ def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Repor
         if not record.ok:
             raise HandInError(f"{record.status}: {record.note}")
         gflops = record.gflops
-    most = max(peak(dtype), gflops)
+    peak = max(costs.peak(dtype), gflops)
     # A kernel that clearly beats a bound has disproved it: the CPU must have hidden that cost.
-    causes = [
-        cause
-        for cause in Model(found, loop, most).causes()
-        if gflops / PRECISION < cause.gflops and max(cause.gflops, gflops) < ENOUGH * most
-    ]
-    lowest = min((cause.gflops for cause in causes), default=0)
-    causes.sort(key=lambda cause: max(cause.gflops, PRECISION * lowest))
-    return Report(gflops, most, loop, [x._replace(gflops=max(x.gflops, gflops)) for x in causes])
+    causes = Model(found, loop, peak).causes() if gflops < FAST * peak else []
+    causes = [x for x in causes if gflops / PRECISION < x.gflops < HARMLESS * peak]
+    causes.sort(key=lambda cause: cause.gflops * cause.weight)
+    return Report(gflops, peak, loop, [x._replace(gflops=max(x.gflops, gflops)) for x in causes])

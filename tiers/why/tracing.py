@@ -21,7 +21,7 @@ from tiers.grading.hand_in import HandIn
 from tiers.grading.isolation import run_isolated
 from tiers.packed.machine import cache_sizes
 from tiers.testing import compiler
-from tiers.why.instructions import ADD, FLOAT_REGISTER, MULTIPLY, lanes
+from tiers.why.instructions import ADD, BRANCH, FLOAT_REGISTER, MULTIPLY, lanes
 from tiers.why.instrument import BLOCK, KINDS, READ, WRITE, Program
 
 Shape = tuple[int, int, int]
@@ -82,8 +82,10 @@ class Trace:
 
     @property
     def multiplied(self) -> int:
-        """How many pairs of numbers they multiplied."""
-        return int(self.runs @ [lanes(x) if MULTIPLY.match(x) else 0 for x in self.text])
+        """How many products they made and added. A vector's idle lanes are left out of one."""
+        kinds = (MULTIPLY, ADD)
+        counts = [self.runs @ [lanes(x) if y.match(x) else 0 for x in self.text] for y in kinds]
+        return int(min(counts) or counts[0])
 
     @property
     def lanes(self) -> int:
@@ -118,8 +120,9 @@ def trace(
     caches: Sequence[int] | None = None,
     most: int | None = None,
 ) -> Trace:
-    """Follow one call, in a process of its own, or the `most` accesses with which it starts.
+    """Follow one whole call, in a process of its own.
 
+    With `most`, take a sample with warm caches instead, in no more than that many accesses.
     Each thread has its own caches, of the bytes in `caches` or else like this CPU's.
     """
     hand_in.prepare()
@@ -139,7 +142,7 @@ def _follow(
 
     (m, n, k), dtype = shape, np.dtype(np.float32)
     matrices = [np.ones(x, dtype) for x in ((m, k), (k, n), (m, n))]
-    counts = np.zeros((MOST_THREADS, len(program.text), len(KINDS), len(REGIONS)), COUNTS)
+    counts = np.zeros((2, MOST_THREADS, len(program.text), len(KINDS), len(REGIONS)), COUNTS)
     ended: Future[None] = Future()
 
     @ctypes.CFUNCTYPE(None)
@@ -151,6 +154,9 @@ def _follow(
         try:
             with at_most(threads):
                 function(*matrices)
+                if most:
+                    model.begin_sample()
+                    function(*matrices)
             ended.set_result(None)
         except Exception as error:
             ended.set_exception(error)
@@ -173,10 +179,10 @@ def _follow(
     threading.Thread(target=run, daemon=True).start()
     ended.result()
     used = ctypes.c_int64.in_dll(model, "used").value
-    return _summed(program, counts[:used], dtype.itemsize)
+    return _summed(program, counts[1 if most else 0, :used]) | {"itemsize": dtype.itemsize}
 
 
-def _summed(program: Program, counts: NDArray[np.void], itemsize: int) -> dict[str, Any]:
+def _summed(program: Program, counts: NDArray[np.void]) -> dict[str, Any]:
     """Add up the threads, and keep the instructions that ran."""
     total = counts.view(np.int64).sum(0).view(COUNTS)
     for name in ("address", "stride"):
@@ -189,24 +195,23 @@ def _summed(program: Program, counts: NDArray[np.void], itemsize: int) -> dict[s
         "lines": [program.lines[i] for i in ran],
         "runs": runs[ran].tolist(),
         "counts": total[ran, ..., None].view(np.int64).tolist(),
-        "itemsize": itemsize,
-        "hot": np.searchsorted(ran, hot).tolist(),
         "threads": counts["bytes"].sum((1, 2, 3)).tolist(),
+        "hot": np.searchsorted(ran, hot).tolist(),
     }
 
 
 def _hot_loop(program: Program, blocks: list[range], runs: Integers) -> list[int]:
-    """Of the blocks that multiply, take the one that ran the most instructions.
-
-    If it does not branch to its own start, the loop is all that ran about as often.
-    """
+    """Find the block that multiplies and ran the most instructions, and the loop around it."""
     blocks = [x for x in blocks if runs[x[0]] and any(MULTIPLY.match(program.text[i]) for i in x)]
     if not blocks:
         return []
     hot = max(blocks, key=lambda block: runs[block].sum())
-    if program.labels.get(program.text[hot[-1]].split()[-1]) == hot[0]:
-        return list(hot)
-    return np.flatnonzero((runs > 0.6 * runs[hot[0]]) & (runs < 1.7 * runs[hot[0]])).tolist()
+    as_often = np.flatnonzero((runs > 0.6 * runs[hot[0]]) & (runs < 1.7 * runs[hot[0]])).tolist()
+    for end in as_often[as_often.index(hot[-1]) :]:
+        start = program.labels.get(program.text[end].split()[-1], end + 1)
+        if BRANCH.match(program.text[end]) and start <= hot[0]:
+            return [index for index in as_often if start <= index <= end]
+    return list(as_often)  # The block is in a function that the loop calls.
 
 
 def build(name: str, flags: Sequence[str] = ()) -> ctypes.CDLL:
