@@ -44,6 +44,9 @@ class Model:
         self.peak, self.most_lanes = peak, costs.vector_bytes() // trace.itemsize
         #: The cycles for one number's multiply-add at the peak.
         self.fastest = 2 * costs.gigahertz() / peak
+        self.rest = trace.part(sorted(set(range(len(trace.text))) - set(trace.alike)))
+        #: How many times the hot loop's work is done by it and by the code that is like it.
+        self.copies = trace.part(trace.alike).multiplied / loop.multiplied
         self.narrow = loop.lanes < self.most_lanes
         each = 1 / loop.lanes / MULTIPLIES if self.narrow else 0
         #: The cycles for the hot loop's multiply-adds alone, at the width that they have.
@@ -73,7 +76,7 @@ class Model:
 
     def _speed(self, cycles: float) -> float:
         """Return the GFLOP/s if the hot loop took so long, and all else ran at the peak."""
-        cycles += (self.trace.multiplied - self.loop.multiplied) * self.fastest
+        cycles = cycles * self.copies + self.rest.multiplied * self.fastest
         return 2 * self.trace.multiplied * costs.gigahertz() / max(cycles, 1)
 
     def _strides(self) -> Iterator[Cause]:
@@ -188,14 +191,13 @@ class Model:
                 )
 
     def _other_work(self) -> Cause:
-        loop, trace = self.loop, self.trace
+        loop, rest, trace = self.loop, self.rest, self.trace
         idle = [not MULTIPLY.match(x) for x in loop.text] & ~loop.counts["bytes"].any((1, 2))
         inside = loop.runs @ idle / (INSTRUCTIONS - MULTIPLIES)
-        rest = trace.part(sorted(set(range(len(trace.text))) - set(trace.hot)))
         moved = rest.counts["bytes"].sum((1, 2)) / costs.vector_bytes() / STORES
         each = np.maximum(rest.runs / INSTRUCTIONS, moved)
         outside = each.sum() + _cycles(rest.counts["lines"].sum((0, 1, 2)) * (np.arange(4) > 0))
-        outside -= rest.multiplied * self.fastest
+        outside = (outside - rest.multiplied * self.fastest) / self.copies
         if inside - self.multiplying > outside:
             return Cause(
                 "other work in the hot loop",

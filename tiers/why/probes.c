@@ -20,5 +20,6 @@ void chain(int count) {
 /* Loads, of which none waits for another. */
 void visit(const volatile char *memory, const uint32_t *offsets, int count, int repeats) {
     while (repeats--)
+#pragma GCC unroll 8
         for (int i = 0; i < count; i++) (void)memory[offsets[i]];
 }

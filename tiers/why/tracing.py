@@ -46,8 +46,10 @@ class Trace:
     #: `COUNTS` by instruction, kind and region.
     counts: NDArray[np.void]
     itemsize: int
-    #: The indices of the hot loop's instructions.
+    #: The indices of the hot loop's instructions, and of those and all blocks that multiply at the
+    #: same width. Compilers often make several copies of a loop.
     hot: list[int]
+    alike: list[int]
     #: The bytes that each thread accessed.
     threads: list[int]
 
@@ -59,7 +61,7 @@ class Trace:
     def part(self, indices: Sequence[int]) -> "Trace":
         """Return what some of the instructions did."""
         chosen = {name: getattr(self, name)[indices] for name in ("lines", "runs", "counts")}
-        return replace(self, text=[self.text[i] for i in indices], hot=[], **chosen)
+        return replace(self, text=[self.text[i] for i in indices], hot=[], alike=[], **chosen)
 
     @property
     def read(self) -> dict[str, int]:
@@ -82,7 +84,7 @@ class Trace:
 
     @property
     def multiplied(self) -> int:
-        """How many products they made and added. A vector's idle lanes are left out of one."""
+        """How many products they made and added. One that is not added was in an idle lane."""
         kinds = (MULTIPLY, ADD)
         counts = [self.runs @ [lanes(x) if y.match(x) else 0 for x in self.text] for y in kinds]
         return int(min(counts) or counts[0])
@@ -189,7 +191,7 @@ def _summed(program: Program, counts: NDArray[np.void]) -> dict[str, Any]:
         total[name] = np.take_along_axis(counts[name], counts["runs"].argmax(0)[None], 0)[0]
     blocks = [range(*ends) for ends in pairwise([*program.starts, len(program.text)])]
     runs = np.repeat(total["runs"][program.starts, BLOCK, 0], list(map(len, blocks)))
-    ran, hot = np.flatnonzero(runs), _hot_loop(program, blocks, runs)
+    ran, (hot, alike) = np.flatnonzero(runs), _hot_loop(program, blocks, runs)
     return {
         "text": [program.text[i] for i in ran],
         "lines": [program.lines[i] for i in ran],
@@ -197,21 +199,25 @@ def _summed(program: Program, counts: NDArray[np.void]) -> dict[str, Any]:
         "counts": total[ran, ..., None].view(np.int64).tolist(),
         "threads": counts["bytes"].sum((1, 2, 3)).tolist(),
         "hot": np.searchsorted(ran, hot).tolist(),
+        "alike": np.searchsorted(ran, alike).tolist(),
     }
 
 
-def _hot_loop(program: Program, blocks: list[range], runs: Integers) -> list[int]:
-    """Find the block that multiplies and ran the most instructions, and the loop around it."""
-    blocks = [x for x in blocks if runs[x[0]] and any(MULTIPLY.match(program.text[i]) for i in x)]
-    if not blocks:
-        return []
-    hot = max(blocks, key=lambda block: runs[block].sum())
-    as_often = np.flatnonzero((runs > 0.6 * runs[hot[0]]) & (runs < 1.7 * runs[hot[0]])).tolist()
-    for end in as_often[as_often.index(hot[-1]) :]:
-        start = program.labels.get(program.text[end].split()[-1], end + 1)
-        if BRANCH.match(program.text[end]) and start <= hot[0]:
-            return [index for index in as_often if start <= index <= end]
-    return list(as_often)  # The block is in a function that the loop calls.
+def _hot_loop(program: Program, blocks: list[range], runs: Integers) -> tuple[list[int], list[int]]:
+    """Return `Trace.hot`, the loop around the busiest block that multiplies, and `Trace.alike`."""
+    text = program.text
+    widths = {x: lanes(text[i]) for x in blocks for i in x if runs[i] and MULTIPLY.match(text[i])}
+    if not widths:
+        return [], []
+    hot = max(widths, key=lambda block: runs[block].sum())
+    # With no branch back around it, the block is in a function that the loop calls.
+    loop = np.flatnonzero((runs > 0.6 * runs[hot[0]]) & (runs < 1.7 * runs[hot[0]])).tolist()
+    for end in loop[loop.index(hot[-1]) :]:
+        start = program.labels.get(text[end].split()[-1], end + 1)
+        if BRANCH.match(text[end]) and start <= hot[0]:
+            loop = [index for index in loop if start <= index <= end]
+            break
+    return loop, sorted(set(loop).union(*(x for x in widths if widths[x] == widths[hot])))
 
 
 def build(name: str, flags: Sequence[str] = ()) -> ctypes.CDLL:
