@@ -41,14 +41,13 @@ SCALAR_ROWS = """
     }"""
 
 
-def tiles(rows, vectors, gap=0, repacks=False):
+def tiles(rows, vectors, gap=0):
     """Return a loop over tiles. The rows of b's packed sliver lie `gap` floats apart."""
-    pack = "FOR(p, k, 1) memcpy(t + p * ld, b + p * n + j, width * sizeof(float));"
     return f"""
     long width = {vectors} * LANES, ld = width + {gap};
     float *t = aligned_alloc(64, k * ld * sizeof(float));
     FOR(j, n, width) FOR(i, m, {rows}) {{
-        if (i == 0 || {int(repacks)}) {pack}
+        if (i == 0) FOR(p, k, 1) memcpy(t + p * ld, b + p * n + j, width * sizeof(float));
         vec sums[{rows}][{vectors}] = {{0}};
         FOR(p, k, 1) {{
             vec row[{vectors}];

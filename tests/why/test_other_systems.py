@@ -26,7 +26,7 @@ __attribute__((section(".fixed"))) void fixed(int64_t x, int64_t y, int64_t z) {
 int main(int count, char **words) {
     static union { uint32_t bits[96 * 96]; float values[96 * 96]; } x[3];
     for (int i = 0; i < 96 * 96; i++) x[0].bits[i] = x[1].bits[i] = 0x40000000; /* 2 */
-    for (int i = 0; i < 3; i++) matrices[i][0] = (int64_t)&x[i], matrices[i][1] = (int64_t)&x[i + 1];
+    for (int i = 0; i < 3; i++) matrices[i][0] = (long)&x[i], matrices[i][1] = (long)&x[i + 1];
     for (int i = 0; i < 5; i++) sets[i] = 64;
     page_bits = 12, most_threads = 1, sites = atoi(words[1]);
     start(calloc(sites, sizeof *counts));

@@ -36,6 +36,5 @@ def run(args: argparse.Namespace) -> int:
             print(explain(hand_in, shape))
         except HandInError as error:
             print(plain(f"It cannot be explained: {error}"))
-            print(plain(f"Try `gemm-tiers check {hand_in.name}`."))
             return 1
     return 0

@@ -74,7 +74,9 @@ class Timer:
         return [Timing(results.from_row(row), *rest) for row, *rest in found]
 
     def _job(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Any]:
-        function = self.hand_in.load(dtype=case.dtype, multiple_of=_unit(case, effort.multiple_of))
+        function = self.hand_in.load(
+            dtype=case.dtype, multiple_of=unit_of(case, effort.multiple_of)
+        )
         subjects = [subject(function, self.hand_in.name)]
         if self.beside_blas:
             subjects.append(subject("bare-cublas" if function.device == "gpu" else "numpy"))
@@ -90,7 +92,7 @@ def form_of(hand_in: HandIn, case: Case, in_its_dtype: bool) -> tuple[str, str]:
     hand_in.prepare()
     try:
         dtype = case.dtype if in_its_dtype else None
-        form, dtype = run_isolated(_form, hand_in, dtype, _unit(case), **hand_in.limits)
+        form, dtype = run_isolated(_form, hand_in, dtype, unit_of(case), **hand_in.limits)
     except HandInError:  # Its timing will say why.
         return "", case.dtype
     return form, dtype
@@ -100,7 +102,7 @@ def _form(hand_in: HandIn, dtype: str | None, unit: int) -> tuple[str, str]:
     return str(function := hand_in.load(dtype=dtype, multiple_of=unit)), function.dtype
 
 
-def _unit(case: Case, multiple_of: int = 1) -> int:
+def unit_of(case: Case, multiple_of: int = 1) -> int:
     """A kernel may rely on sizes that are multiples of its tile, so keep their usual factors."""
     m, n, k, _ = case.sizes.values()
     return math.lcm(math.gcd(m, n, k, 192), multiple_of)

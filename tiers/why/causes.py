@@ -41,7 +41,7 @@ class Model:
 
     def __init__(self, trace: Trace, loop: Trace, peak: float) -> None:
         self.trace, self.loop, self.passes = trace, loop, int(loop.runs.max())
-        self.peak, self.most_lanes = peak, costs.vector_bytes() // trace.itemsize
+        self.most_lanes = costs.vector_bytes() // trace.itemsize
         #: The cycles for one number's multiply-add at the peak.
         self.fastest = 2 * costs.gigahertz() / peak
         self.rest = trace.part(sorted(set(range(len(trace.text))) - set(trace.alike)))
@@ -71,11 +71,11 @@ class Model:
             yield self._chain()
         yield from self._misses()
         # Every kernel has some other work, and the CPU overlaps much of it with the hot loop.
-        if (other := self._other_work()).gflops < 0.7 * self.peak:
+        if (other := self._other_work()).gflops < 0.7 * self._speed(self.multiplying):
             yield other._replace(weight=2)
 
     def _speed(self, cycles: float) -> float:
-        """Return the GFLOP/s if the hot loop took so long, and all else ran at the peak."""
+        """Return the GFLOP/s if the hot loop took so long, and the rest ran at the peak."""
         cycles = cycles * self.copies + self.rest.multiplied * self.fastest
         return 2 * self.trace.multiplied * costs.gigahertz() / max(cycles, 1)
 
@@ -132,16 +132,17 @@ class Model:
         reads, writes = loop.floats(READ), loop.floats(WRITE)
         if writes[:, STACK].any():  # Those are charged to spills.
             reads[:, STACK] = writes[:, STACK] = 0
-        cycles = _traffic(reads, writes)
-        if reads.sum() >= self.passes * loop.multiplies:
-            # L2 keeps up with a tile. It falls behind here because each load is used only once.
-            cycles = max(cycles, sum(loop.misses(1).values()) * costs.line_cycles(0, 1))
+        cycles, missed, more = _traffic(reads, writes), sum(loop.misses(1).values()), ""
+        # L2 keeps up with a tile, and falls behind only if each load is used no more than once.
+        from_l2 = missed * costs.line_cycles(0, 1) * (reads.sum() >= self.passes * loop.multiplies)
+        if from_l2 > cycles:
+            cycles, more = from_l2, f" Here it does fewer, as {self._share(missed)} misses L1."
         return Cause(
             "too many loads for each multiply-add",
             self._speed(cycles),
             f"Each pass has {self._a_pass(reads)} loads and {self._a_pass(writes)} stores for "
             f"{loop.multiplies} multiply-adds. A core does at most about {ACCESSES} of those "
-            f"in the time of {MULTIPLIES} multiply-adds.",
+            f"in the time of {MULTIPLIES} multiply-adds.{more}",
             f"{TILE}, so that each load feeds several multiply-adds.",
             TILES,
             weight=0.95,
@@ -153,8 +154,8 @@ class Model:
             self._speed(self.passes * self.waiting),
             f"Each addition to a sum waits for the one before, so a pass takes {self.waiting:.0f} "
             f"cycles. Its multiply-adds alone would take {self.multiplying / self.passes:.2g}.",
-            "Put the loop along a row of C innermost. A compiler may not reorder one sum, so it "
-            "cannot use vectors for it either."
+            "Make the innermost loop walk along C, so that each step adds to another sum. A "
+            "compiler may not reorder a single sum, so it cannot use vectors for it either."
             if self.loop.lanes == 1
             else f"Work on at least {FUSED_LATENCY * MULTIPLIES} independent sums. {TILE}.",
             SIMD if self.loop.lanes == 1 else TILES,
@@ -193,7 +194,7 @@ class Model:
     def _other_work(self) -> Cause:
         loop, rest, trace = self.loop, self.rest, self.trace
         idle = [not MULTIPLY.match(x) for x in loop.text] & ~loop.counts["bytes"].any((1, 2))
-        inside = loop.runs @ idle / (INSTRUCTIONS - MULTIPLIES)
+        inside = loop.runs @ idle / (INSTRUCTIONS - MULTIPLIES) * (loop.lanes > 1)
         moved = rest.counts["bytes"].sum((1, 2)) / costs.vector_bytes() / STORES
         each = np.maximum(rest.runs / INSTRUCTIONS, moved)
         outside = each.sum() + _cycles(rest.counts["lines"].sum((0, 1, 2)) * (np.arange(4) > 0))

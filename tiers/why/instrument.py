@@ -36,7 +36,7 @@ class Program:
     def rewrite(self, assembly: str, source: Path) -> str:
         """Add the calls to the assembly that was made of `source`."""
         cpu = X86 if compiler.X86 else Arm
-        ours = re.findall(rf'file\s+(\d+) .*"{re.escape(source.name)}"', assembly)
+        ours = re.findall(rf'file\s+(\d+) .*["/\\]{re.escape(source.name)}"', assembly)
         assembly, statements = re.sub(r"\b(rep|lock);", r"\1 ", assembly), []
         for line in re.sub(r"(?m)^\s*([\w.$]+:)", r"\1\n", assembly).splitlines():
             is_directive = re.match(r"\s*\.", line)  # It may hold a string, with any character.
@@ -44,10 +44,12 @@ class Program:
         statements = [x.strip() for x in statements if x.strip() and ".loh" not in x]
         targets = {x.split()[-1] for x in statements if BRANCH.match(x)}
 
-        rewritten, line_number, starts_block = [], 0, True
+        rewritten, line_number, starts_block, in_prologue = [], 0, True, False
         for statement in statements:
             if found := re.match(r"\.(?:loc|cv_loc\s+\d+)\s+(\d+) ([1-9]\d*)", statement):
                 line_number = int(found[2]) if found[1] in ours else line_number
+            elif statement.startswith((".seh_proc", ".seh_endprologue")):
+                in_prologue = "proc" in statement.split()[0]  # Windows allows it only 255 bytes.
             elif statement.endswith(":"):
                 self.labels[label := statement[:-1]] = len(self.text)
                 starts_block |= label in targets or not label.startswith((".", "L"))
@@ -56,7 +58,8 @@ class Program:
                 if starts_block:
                     self.starts.append(len(self.text))
                     rewritten.append(cpu.call(site + BLOCK, "", 0))
-                rewritten += [cpu.call(site + kind, *x) for kind, *x in cpu.accesses(statement)]
+                for kind, address, size in [] if in_prologue else cpu.accesses(statement):
+                    rewritten.append(cpu.call(site + kind, address, size))
                 self.text.append(cpu.readable(statement))
                 self.lines.append(line_number)
                 starts_block = bool(BRANCH.match(statement))

@@ -88,20 +88,25 @@ def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Repor
     HandInError
         If it does not load, is wrong, or does not multiply floats itself.
     """
-    found = trace(hand_in, shape, most=MOST_ACCESSES)
+    m, n, k = shape  # The sample must begin after any copying of a whole operand.
+    found = trace(hand_in, shape, most=max(MOST_ACCESSES, 6 * k * (m + n)))
     if not (loop := found.loop):
-        raise HandInError(
-            "no instruction of its own multiplies floats. Does a library do the work?"
-        )
+        raise HandInError("none of its own instructions multiplies floats")
     dtype = f"float{8 * found.itemsize}"
     if gflops is None:
-        (record,) = Timer(hand_in).measure(Case.of(*shape, dtype=dtype), [1], Effort())
-        if not record.ok:
-            raise HandInError(f"{record.status}: {record.note}")
-        gflops = record.gflops
+        gflops = _measure(hand_in, Case.of(*shape, dtype=dtype))
     peak = max(costs.peak(dtype), gflops)
     # A kernel that clearly beats a bound has disproved it: the CPU must have hidden that cost.
     causes = Model(found, loop, peak).causes() if gflops < FAST * peak else []
     causes = [x for x in causes if gflops / PRECISION < x.gflops < HARMLESS * peak]
     causes.sort(key=lambda cause: cause.gflops * cause.weight)
     return Report(gflops, peak, loop, [x._replace(gflops=max(x.gflops, gflops)) for x in causes])
+
+
+def _measure(hand_in: HandIn, case: Case) -> float:
+    (timing,) = Timer(hand_in).timings(case, [1], Effort(rounds=5, budget_seconds=1))
+    if not (record := timing.record).ok:
+        raise HandInError(f"{record.status}: {record.note}")
+    # On a busy machine it had a core for only part of the time, so we count its own time.
+    seconds = min(timing.cpu) if timing.cores < 0.9 and all(timing.cpu) else record.seconds
+    return record.flops / seconds / 1e9

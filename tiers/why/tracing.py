@@ -16,9 +16,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from tiers import toolchain
+from tiers.bench.cases import Case
 from tiers.bench.timing import at_most
 from tiers.grading.hand_in import HandIn
-from tiers.grading.isolation import run_isolated
+from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.timing import unit_of
 from tiers.packed.machine import cache_sizes
 from tiers.testing import compiler
 from tiers.why.instructions import ADD, BRANCH, FLOAT_REGISTER, MULTIPLY, lanes
@@ -137,13 +140,18 @@ def trace(
 def _follow(
     hand_in: HandIn, shape: Shape, threads: int, caches: Sequence[int], most: int | None
 ) -> dict[str, Any]:
-    model = build("model.c", NO_VECTORS)
+    for_zig = ["-Xclang", "-no-implicit-float"] * toolchain.is_zig(
+        "C"
+    )  # It ignores our first flag.
+    model = build("model.c", [*NO_VECTORS, *for_zig])
     program = Program(ctypes.cast(model.note, ctypes.c_void_p).value or 0)
     hand_in.folder, hand_in.edit = compiler.new_folder(), program.rewrite
-    function = hand_in.load()
+    function = hand_in.load(multiple_of=unit_of(Case.of(*shape)))
+    if function.form and function.form.square and len(set(shape)) > 1:
+        raise HandInError("it takes only square matrices")
 
-    (m, n, k), dtype = shape, np.dtype(np.float32)
-    matrices = [np.ones(x, dtype) for x in ((m, k), (k, n), (m, n))]
+    (m, n, k), dtype = shape, np.dtype(function.dtype)
+    matrices = [np.ones(x, dtype, function.order) for x in ((m, k), (k, n), (m, n))]
     counts = np.zeros((2, MOST_THREADS, len(program.text), len(KINDS), len(REGIONS)), COUNTS)
     ended: Future[None] = Future()
 
@@ -180,6 +188,8 @@ def _follow(
     threading.stack_size(64 << 20)
     threading.Thread(target=run, daemon=True).start()
     ended.result()
+    if hand_in.suffix == ".pyx":  # The lines are those of the C that Cython wrote.
+        program.lines = [0] * len(program.lines)
     used = ctypes.c_int64.in_dll(model, "used").value
     return _summed(program, counts[1 if most else 0, :used]) | {"itemsize": dtype.itemsize}
 
