@@ -9,20 +9,15 @@ from typing import Any
 
 from tiers.learn.markdown import Markdown, listing
 from tiers.testing import compiler
+from tiers.why import instructions
+from tiers.why.instructions import FLOAT_REGISTER, MULTIPLY, STORE
 
 LONGEST_KERNEL, LONGEST_INSTRUCTION = 1 << 16, 15
-# These cover x86 and Arm. On x86 we use Intel's syntax, which like Arm's puts the result first.
-BRANCH = re.compile(
-    r"(?:j\w+|b|b\.?(?:eq|ne|[gl][tes]|h[is]|lo|c[cs]|mi|pl|v[cs])|[ct]bn?z)\s.*?#?(0x[0-9a-f]+)$"
-)
+BRANCH = re.compile(rf"{instructions.BRANCH.pattern}.*?#?(0x[0-9a-f]+)$")
 NEVER_FALLS_THROUGH = re.compile(r"(?:notrack |bnd |repz? )?(?:jmp|ret|br?|int3|ud2|brk)(?:\s|$)")
-MULTIPLY = re.compile(r"vfn?madd|v?mul[ps][sd]|fmla|fmadd|fmul")
 # rbp is an ordinary register too. It points to the stack when a constant is taken from it.
 STACK = r"(?:\[(?:rsp|rbp ?-|sp|x29)|-\d+\[rbp\])"
 VECTOR_ON_STACK = re.compile(rf"(?:[xyz]mm|\b[qd]\d+,).*{STACK}|{STACK}.*[xyz]mm")
-VECTOR_STORE = re.compile(r"v?mov\w+\s+\w+ ptr [^,]*, ?[xyz]mm|st(?:u?r|p|1)[.\w]*\s+[{qds]")
-# What a multiplication's text holds, and how many floats it then works on. The first match counts.
-WIDTHS = {r"^\w+ss\s": 1, "zmm": 16, "ymm": 8, r"xmm|\.4s": 4, r"\.2s": 2, "": 1}
 
 #: Returns the instruction at a place and the place of the next, or None if there is no code there.
 Reader = Callable[[int], tuple[str, int] | None]
@@ -66,15 +61,12 @@ def spills(loop: list[str]) -> int:
 
 def lanes(loop: list[str]) -> int:
     """Return how many floats the widest multiplication works on."""
-    return max(
-        next(count for pattern, count in WIDTHS.items() if re.search(pattern, instruction))
-        for instruction in filter(MULTIPLY.match, loop)
-    )
+    return max(map(instructions.lanes, filter(MULTIPLY.match, loop)))
 
 
 def stores(loop: list[str]) -> int:
     """Count the instructions that write floats to memory, on the stack or elsewhere."""
-    return sum(bool(VECTOR_STORE.match(instruction)) for instruction in loop)
+    return sum(bool(STORE.match(x) and FLOAT_REGISTER.search(x)) for x in loop)
 
 
 def summary(loop: list[str]) -> str:

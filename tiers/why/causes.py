@@ -193,8 +193,9 @@ class Model:
 
     def _other_work(self) -> Cause:
         loop, rest, trace = self.loop, self.rest, self.trace
-        idle = [not MULTIPLY.match(x) for x in loop.text] & ~loop.counts["bytes"].any((1, 2))
-        inside = loop.runs @ idle / (INSTRUCTIONS - MULTIPLIES) * (loop.lanes > 1)
+        idle = np.array([not MULTIPLY.match(x) for x in loop.text])
+        idle &= ~loop.counts["bytes"].any((1, 2))
+        inside = int(loop.runs @ idle) / (INSTRUCTIONS - MULTIPLIES) * (loop.lanes > 1)
         moved = rest.counts["bytes"].sum((1, 2)) / costs.vector_bytes() / STORES
         each = np.maximum(rest.runs / INSTRUCTIONS, moved)
         outside = each.sum() + _cycles(rest.counts["lines"].sum((0, 1, 2)) * (np.arange(4) > 0))

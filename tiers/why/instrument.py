@@ -101,13 +101,13 @@ class X86:
     @classmethod
     def accesses(cls, statement: str) -> list[Access]:
         if found := COPY.match(statement):
-            to, source, size = ("rcx", "rdx", "r8") if os.name == "nt" else ("rdi", "rsi", "rdx")
+            to, source, length = ("rcx", "rdx", "r8") if os.name == "nt" else ("rdi", "rsi", "rdx")
             both = [(WRITE, to), (READ, source)][: 1 if found[1] == "set" else 2]
-            return [(kind, f"mov %{x}, %rdi", f"(%{size})") for kind, x in both]
+            return [(kind, f"mov %{x}, %rdi", f"(%{length})") for kind, x in both]
         if found := re.match(r"rep (movs|stos)([blq])", statement):
             both = [(WRITE, "rdi"), (READ, "rsi")][: 1 if found[1] == "stos" else 2]
-            size = f"(,%rcx,{dict(b=1, l=4, q=8)[found[2]]})"
-            return [(kind, f"mov %{x}, %rdi", size) for kind, x in both]
+            scale = {"b": 1, "l": 4, "q": 8}[found[2]]
+            return [(kind, f"mov %{x}, %rdi", f"(,%rcx,{scale})") for kind, x in both]
         found = cls.MEMORY.search(statement)
         if not found or re.match("lea|nop|prefetch", statement) or re.search("[@:]", found[1]):
             return []
@@ -163,7 +163,8 @@ class Arm:
     @classmethod
     def accesses(cls, statement: str) -> list[Access]:
         if found := COPY.match(statement):
-            return [(WRITE, "", "x2"), (READ, "mov x0, x1", "x2")][: 1 if found[1] == "set" else 2]
+            both: list[Access] = [(WRITE, "", "x2"), (READ, "mov x0, x1", "x2")]
+            return both[: 1 if found[1] == "set" else 2]
         if re.search(r"\bz\d+\.[sd]", statement):
             raise HandInError("SVE cannot be traced. Add --cflags=-march=armv8.2-a to use NEON.")
         found = cls.MEMORY.search(statement)

@@ -155,7 +155,6 @@ def _follow(
     counts = np.zeros((2, MOST_THREADS, len(program.text), len(KINDS), len(REGIONS)), COUNTS)
     ended: Future[None] = Future()
 
-    @ctypes.CFUNCTYPE(None)
     def stop() -> None:
         ended.set_result(None)
         threading.Event().wait()
@@ -171,6 +170,7 @@ def _follow(
         except Exception as error:
             ended.set_exception(error)
 
+    callback = ctypes.CFUNCTYPE(None)(stop)
     settings: dict[str, Any] = {
         "sets": [x // WAYS for x in (*(size // LINE for size in caches), *TLB_ENTRIES)],
         "page_bits": [mmap.PAGESIZE.bit_length() - 1],
@@ -178,7 +178,7 @@ def _follow(
         "sites": [len(program.text) * len(KINDS)],
         "most_threads": [MOST_THREADS],
         "most_accesses": [most or 0],
-        "stop": [ctypes.cast(stop, ctypes.c_void_p).value],
+        "stop": [ctypes.cast(callback, ctypes.c_void_p).value],
     }
     for name, values in settings.items():
         (ctypes.c_int64 * len(values)).in_dll(model, name)[:] = values
