@@ -70,17 +70,8 @@ def test_a_class_is_checked_timed_and_ranked(command):
             "notes.txt": "",
         }
     )
-    status, out, _ = command(
-        "grade",
-        "class",
-        "--sizes",
-        "16",
-        "--multiple-of",
-        "2",
-        "--form=assigns",
-        "--time-limit",
-        600,
-    )
+    words = ["--sizes=16", "--multiple-of=2", "--form=assigns", "--time-limit=600"]
+    status, out, _ = command("grade", "class", *words)
     rows, saved = read_csv(), json.loads(Path("results/grades.json").read_text("utf-8"))
     assert (status, "2 of 5 passed" in out, "ONLY A LIBRARY: calls @" in out) == (1, True, True)
     assert [(x["rank"], x["name"], x["status"], x["library"], x["timed_on"]) for x in rows] == [
@@ -97,7 +88,8 @@ def test_a_class_is_checked_timed_and_ranked(command):
     assert [row["name"] for row in saved["results"][:2]] == ["007", "=1+1"]
     assert saved["ignored"] == ["notes.txt"]
     first = saved["results"][0]
-    own, blas = (record["gflops"] for record in first["records"])
+    own = first["records"][0]["gflops"]
+    blas = sum(row["records"][1]["gflops"] for row in saved["results"][:2]) / 2
     assert [first["gflops"], first["share_of_blas"]] == pytest.approx([own, own / blas])
     assert float(rows[0]["gflops"]) == pytest.approx(own, rel=1e-3)
 
@@ -114,6 +106,14 @@ def test_a_class_is_checked_timed_and_ranked(command):
         assert new.keys() >= old.keys()
     assert list(rows[0])[:10] == list(read_csv(RELEASED / "grades-1.csv")[0])
     assert read_json(RELEASED / "grades-1.json", ranking.FORMAT, ranking.VERSION) == released
+
+
+def test_a_hand_in_is_timed_in_its_own_dtype(command):
+    write({"a.c": C.replace("float", "double")})
+    command("grade", "class", "--sizes=16", "--time-limit=600")
+    (row,) = json.loads(Path("results/grades.json").read_bytes())["results"]
+    assert {x["dtype"] for x in [row, *row["records"]]} == {"float64"}
+    assert "row-major" in row["form"] and row["rank"] == 1
 
 
 @pytest.mark.slow

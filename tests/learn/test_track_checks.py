@@ -1,13 +1,15 @@
 """What the track's check says of the reference solutions, and of mistakes planted in them."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from checker.hand_ins import compiler_without_openmp
 
 from tiers.bench import Grade, Record
 from tiers.cli import main
-from tiers.learn.track import STAGES, Track, advice, mistakes, sanitizer
+from tiers.grading.timing import Timer, Timing
+from tiers.learn.track import STAGES, Track, ideas, mistakes, sanitizer
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.outcome import judge
 from tiers.learn.track.tracing import trace
@@ -22,8 +24,8 @@ needs_openmp = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def same_machine(monkeypatch):
-    """The advice and the threads must not follow this CPU's caches and cores."""
-    monkeypatch.setattr(advice, "cache_sizes", lambda: (32 << 10, 1 << 20, 32 << 20))
+    """The evidence and the threads must not follow this CPU's caches and cores."""
+    monkeypatch.setattr(ideas, "cache_sizes", lambda: (32 << 10, 1 << 20, 32 << 20))
     monkeypatch.setattr("tiers.learn.track.attempt.default_threads", lambda: 3)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
 
@@ -43,14 +45,30 @@ def planted(tmp_path):
     return plant
 
 
-def graded(gflops, blas_rounds=(0.02, 0.02, 0.02)):
-    """A right result on 2 * 10^9 operations. BLAS does 100 GFLOP/s at its best."""
+def graded(rates):
+    """A right result with these GFLOP/s in its rounds. BLAS does 100."""
     case = dict(m=1000, n=1000, k=1000, case="", dtype="float32", nbytes=1, threads=1, group="")
     records = [
-        Record(subject="mine", role="function", rounds=(2 / gflops,), **case),
-        Record(subject="numpy", role="peer", rounds=blas_rounds, **case),
+        Record(subject="mine", role="function", rounds=tuple(2 / x for x in rates), **case),
+        Record(subject="numpy", role="peer", rounds=(0.02,) * len(rates), **case),
     ]
     return Grade("mine", Verdict("passed", "", cases=5), records)
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """Have any file be right and give these timings in turn. Return those that are left."""
+
+    def timings(*rounds, lacks=None):
+        left = list(map(graded, rounds))
+        monkeypatch.setattr(Attempt, "faulty_run", None)
+        monkeypatch.setattr(Attempt, "grade", lambda self, timed: left.pop(0))
+        monkeypatch.setattr(Attempt, "time", lambda self: left.pop(0).records)
+        monkeypatch.setattr(Attempt, "missing_idea", lambda self: lacks)
+        monkeypatch.setattr(Attempt, "cause", lambda self, gflops: f"A cause at {gflops:.0f}.")
+        return left
+
+    return timings
 
 
 def test_there_is_a_solution_to_each_stage_and_the_last_is_short():
@@ -60,16 +78,19 @@ def test_there_is_a_solution_to_each_stage_and_the_last_is_short():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stage", [*range(1, 8), pytest.param(8, marks=needs_openmp)])
-def test_a_reference_solution_is_right(planted, stage):
+def test_a_reference_solution_is_right_and_has_the_idea(planted, stage, monkeypatch):
+    if stage in (2, 4, 8):  # test_weeks.py traces these.
+        monkeypatch.setattr(Attempt, "missing_idea", lambda self: None)
     outcome = Track(planted(stage).path).check(stage, timed=False)
-    assert outcome.ok, outcome
+    assert outcome.has_idea and "Warning" not in outcome.text, outcome
 
 
 @pytest.mark.slow
-def test_a_timed_check_records_the_speed_and_succeeds_whatever_it_is(planted, capsys):
+def test_a_timed_check_records_the_speed_and_succeeds_whatever_it_is(planted, capsys, monkeypatch):
+    monkeypatch.setattr("tiers.learn.track.outcome.MOST_TIMINGS", 1)
     path = planted(4).path
     assert main(["track", "check", "4", "--file", str(path)]) == 0
-    assert "of BLAS. The goal is" in capsys.readouterr().out
+    assert "GFLOP/s on one thread" in capsys.readouterr().out
     assert Track(path).progress.speeds[4].share > 0
 
 
@@ -90,7 +111,6 @@ def test_only_the_last_stage_needs_openmp(planted, monkeypatch, tmp_path):
     monkeypatch.setattr(Attempt, "faulty_run", None)
     assert planted(3, ("void gemm", "// Later: omp.\nvoid gemm")).sizes["NR"] == 32
     assert "This compiler lacks OpenMP" in judge(planted(8), timed=False).text
-    assert "This compiler lacks OpenMP" in advice._threads(planted(8), graded(10))
 
 
 def slow(*values):
@@ -176,7 +196,7 @@ def test_the_line_that_leaves_an_array_is_found(planted, stage, old, new, fault,
 
 @needs_sanitizer
 def test_a_read_past_b_fails_even_if_the_products_are_right(planted, monkeypatch):
-    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded(90))
+    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded([90]))
     outcome = judge(planted(1, ("memset(", "volatile float x = b[k * n]; memset(")), timed=True)
     assert not outcome.ok and outcome.speed is None
     assert "reads past the end of b" in outcome.text
@@ -226,52 +246,95 @@ def test_an_endless_loop_is_stopped_with_no_sanitizer_too(planted, monkeypatch):
     assert "has no AddressSanitizer" in outcome.text
 
 
-@pytest.mark.parametrize(("gflops", "reached"), [(79.99, False), (80.01, True)])
-def test_a_missed_speed_is_advice_and_no_failure(planted, monkeypatch, gflops, reached):
-    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded(gflops))
-    monkeypatch.setattr(Attempt, "gflops", lambda self, shape: gflops)
-    outcome = judge(planted(7, solution=6), timed=True)
-    assert outcome.ok and outcome.reached == reached
-    assert ("is 79% of BLAS" in outcome.text and "Advice" in outcome.text) != reached
+NOISY = [40, 60, 85, 95, 99]
 
 
-def test_a_stage_is_not_done_while_its_starting_code_is_unused(planted, monkeypatch):
-    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded(90))
-    track = Track(planted(4).path)
-    track.begin(5)
-    assert "does not use pack_b yet" in track.check().text
+@pytest.mark.parametrize(
+    ("timings", "reached", "ending"),
+    [
+        ([[81, 99, 85, 90, 85]], True, "Begin stage 8."),
+        ([[79, 40, 70, 70, 70]], False, "Advice: A cause at 70."),
+        ([[50, 85, 86, 87, 88], [84, 85, 86, 87, 88]], True, "Begin stage 8."),
+        ([[90], [90] * 4], True, "Begin stage 8."),
+        ([[78, 79, 81, 82, 83]] * 4, True, "Begin stage 8."),
+        ([[77, 78, 79, 81, 82]] * 4, False, "Advice: A cause at 79."),
+        ([NOISY] * 4, False, "Close other programs, and check again."),
+    ],
+)
+def test_it_is_timed_until_the_verdict_is_clear(planted, pretend, timings, reached, ending):
+    left = pretend(*timings, NOISY)
+    outcome = judge(planted(7), timed=True)
+    assert (outcome.ok, outcome.reached, len(left)) == (True, reached, 1)
+    assert " ".join(outcome.text.split()).endswith(ending)
 
 
-def test_a_tile_beyond_the_registers_is_named_even_at_the_goal(planted, monkeypatch):
-    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded(90))
-    monkeypatch.setattr(Attempt, "faulty_run", None)
-    assert advice.too_large_a_tile(planted(4)) is None
-    assert "A smaller tile" in " ".join(judge(planted(4, ("MR 6", "MR 24")), True).text.split())
+@pytest.mark.parametrize(("stage", "seconds"), [(7, 2), (8, 5)])
+def test_one_thread_is_not_charged_for_other_programs(planted, monkeypatch, stage, seconds):
+    timing = Timing(graded([2 / 5]).records[0], cpu=[2])
+    monkeypatch.setattr(Timer, "timings", lambda *_: [timing])
+    assert planted(stage).time()[0].seconds == pytest.approx(seconds, abs=0.02)
 
 
-def test_a_block_that_may_overrun_its_buffer_gets_a_warning(planted, monkeypatch):
-    monkeypatch.setattr(Attempt, "grade", lambda self, timed: graded(90))
-    monkeypatch.setattr(Attempt, "faulty_run", None)
+def test_only_the_best_speed_with_the_idea_is_kept(planted, pretend):
+    track = Track(planted(5).path)
+    for rate, lacks in [(70, None), (30, None), (99, "It does not pack.")]:
+        pretend([rate] * 5, lacks=lacks)
+        outcome = track.check(5)
+        assert track.progress.speeds[5].share == pytest.approx(0.7)
+    assert outcome.ok and not outcome.reached
+    assert outcome.text.endswith("Not done yet. It does not pack.")
+
+
+def test_a_block_that_may_overrun_its_buffer_gets_a_warning(planted, pretend):
+    pretend([90] * 5)
     outcome = judge(planted(7, ("MC 1536", "MC 1000")), timed=True)
     assert "Warning: MC is 1000, which is no multiple of MR, 6" in outcome.text
 
 
 @pytest.mark.parametrize(
-    ("stage", "edits", "in_cache", "cause"),
+    ("stage", "evidence"),
     [
-        (1, [("c[i * n + j] += x * b[p * n + j]", "c[i] += x * b[j * n]")], 10, "one float at a"),
-        (2, [("KC 64", "KC 4096")], 10, "A block of B takes 16,384 KiB"),
-        (4, [("MR 6", "MR 24")], 10, "The sums are on the stack"),
-        (4, [("MR 6", "MR 1")], 10, "Choose a tile with at least 8"),
-        (5, [("KC 256", "KC 16")], 10, "KC is 16"),
-        (7, [("NC 256", "NC 64")], 20, "2.0 times as fast on matrices that fit"),
+        (1, "lines for each multiply-add"),
+        slow(2, "fetches B into L2 8 times"),
+        slow(4, "takes one float at a time"),
+        (5, "reads each element of B 32 times"),
+        slow(7, "reads each element of A"),
+        pytest.param(8, "does 100% of the work", marks=[pytest.mark.slow, needs_openmp]),
     ],
 )
-def test_a_slow_file_is_told_why(planted, monkeypatch, stage, edits, in_cache, cause):
-    monkeypatch.setattr(Attempt, "gflops", lambda self, shape: in_cache)
-    assert cause in advice.advise(planted(stage, *edits), graded(10))
+def test_a_stage_that_was_only_begun_lacks_its_idea(tmp_path, stage, evidence):
+    track = Track(tmp_path / "my_gemm.c")
+    if stage > 1:
+        track.path.write_bytes(SOLUTIONS[stage - 2].read_bytes())
+    track.begin(stage)
+    lacks = Attempt(track.path, STAGES[stage - 1], 120).missing_idea()
+    assert lacks.startswith(f"The idea of stage {stage},") and evidence in lacks
 
 
-def test_sound_code_on_a_busy_machine_is_not_blamed(planted):
-    grade = graded(10, blas_rounds=(0.02, 0.04, 0.05))
-    assert "The machine is busy" in advice.advise(planted(7, ("NC 256", "NC 64")), grade)
+PACK_A = "pack_a(height, depth, a + ic * k + pc, k, panel);"
+PLAIN_LOOPS = """if (m % MR || n % NR) {
+    for (long i = 0; i < m; i++) for (long p = 0; p < k; p++) for (long j = 0; j < n; j++)
+        c[i * n + j] += a[i * k + p] * b[p * n + j];
+} else for (long pc"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stage", "old", "new", "evidence"),
+    [
+        (4, "MR 6", "MR 24", "not all in registers"),
+        (6, "for (long pc", PLAIN_LOOPS, "on uneven sizes too"),
+        (7, "pack_b(depth, width, b", f"{PACK_A} pack_b(depth, width, b", "element of A 9 times"),
+    ],
+)
+def test_an_idea_that_is_only_named_is_missing(planted, stage, old, new, evidence):
+    assert evidence in planted(stage, (old, new)).missing_idea()
+
+
+@pytest.mark.parametrize(("stage", "rate"), [(7, 10), (8, None)])
+def test_why_is_asked_with_the_rate_of_one_thread(planted, monkeypatch, stage, rate):
+    def explain(hand_in, shape, gflops):
+        return SimpleNamespace(brief=f"{shape[0]} {gflops}")
+
+    monkeypatch.setattr("tiers.learn.track.attempt.explain", explain)
+    assert planted(stage).cause(10) == f"1921 {rate}"

@@ -29,12 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--files", default="*", metavar="PATTERN", help="grade only names such as '*.c'")
     about = f"{arguments.SIZES_HELP} (default: {SIDE}, or the next that --multiple-of allows)"
     add("--sizes", action="append", metavar="SIZE,...", help=about)
-    add("--dtype", default="float32", metavar="DTYPE", help="(default: float32)")
+    add("--dtype", metavar="DTYPE", help="(default: each hand-in's own, or float32)")
     add("--threads", metavar="N", help="the most that each may use (default: 1)")
     about = f"for a right product, and for speed (default: {usual.right},{usual.speed})"
     add("--points", type=_points, default=usual, metavar="RIGHT,SPEED", help=about)
     about = f"the share of BLAS that earns all points for speed (default: {100 * usual.goal:g})"
     add("--goal", type=_share, metavar="PERCENT", help=about)
+    course = parser.add_mutually_exclusive_group().add_argument
+    about = "demand the ideas of the track up to this stage; it sets the sizes and the goal too"
+    course("--stage", type=int, metavar="N", help=about)
+    course("--puzzle", metavar="NAME", help="demand that this GPU puzzle's budgets are kept")
     hand_ins.add_check_options(parser)
     hand_ins.add_options(parser, "one hand-in's check, and for each size")
     about = "where grades.csv and grades.json go (default: results)"
@@ -43,16 +47,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Check every hand-in, and then time the right ones. The status is 0 only if all passed."""
-    dtype = _one(arguments.dtypes([args.dtype]), "--dtype")
-    options = hand_ins.check_options(args, [dtype])
+    judge = None
+    if args.stage is not None or args.puzzle:
+        from tiers.cli import homework  # The lessons' tools are slow to import.
+
+        judge = homework.prepare(args)
+    dtypes = args.dtype and [_one(arguments.dtypes([args.dtype]), "--dtype")]
+    options = hand_ins.check_options(args, dtypes)
     side = -(-SIDE // args.multiple_of) * args.multiple_of
     with as_usage_error():
-        cases = ladder.cases_of(arguments.sizes(args.sizes or [str(side)]), dtype)
+        cases = ladder.cases_of(arguments.sizes(args.sizes or [str(side)]), "float32")
         check_multiples(cases, args.multiple_of)
     asked = _one(arguments.thread_counts([args.threads or "1"]), "--threads")
     threads, scheme = min(asked, cores()), args.points._replace(goal=args.goal or args.points.goal)
     entries, ignored, platform = _find(source := Path(args.folder).expanduser(), args)
-    loaded = {x: hand_ins.read(str(x.path), args, [dtype]) for x in entries if not x.problem}
+    loaded = {x: hand_ins.read(str(x.path), args, dtypes) for x in entries if not x.problem}
     out = arguments.output_folder(args.out, "grades.csv", f"{platform}.csv")
 
     print(tables.header(hardware.describe()))
@@ -60,22 +69,28 @@ def run(args: argparse.Namespace) -> int:
     if threads < asked:
         facts.append(["threads", f"{threads} and not {asked}, as no more can run here at once"])
     print(tables.fields(facts), end="\n\n" if facts else "\n")
-    chosen = {"function": args.function, "cflags": args.cflags, "threads": threads}
+    chosen = {
+        "function": args.function,
+        "form": args.form,
+        "cflags": args.cflags,
+        "threads": threads,
+    }
     chosen |= {"sizes": [case.name for case in cases], **hand_ins.limits(args)}
-    chosen["points"] = scheme._asdict()
+    chosen |= {"points": scheme._asdict(), "stage": args.stage, "puzzle": args.puzzle}
     about = {"folder": str(source), "ignored": ignored, "options": options | chosen}
     done: dict[folders.Entry, Assessment] = {}
 
     def marked() -> list[Row]:
-        found = {
-            x: done[x].row if x in done else _row(x) for x in entries if x.problem or x in done
-        }
+        found = dict(zip(done, assessment.with_shares(done.values()), strict=True))
+        found |= {entry: _row(entry) for entry in entries if entry.problem}
         rows = [replace(row, **x._asdict()) for entry, row in found.items() for x in entry.students]
         return ranking.ranked(rows, cases, scheme)
 
     try:
         for entry, hand_in in loaded.items():
             done[entry] = each = Assessment(_row(entry), hand_in, cases, threads, **options)
+            if judge:
+                each.demand(judge)
             print(plain(f"{len(done)}/{len(loaded)} {each.row.status:<8} {entry.file}"), flush=True)
         for turn in range(1, assessment.PASSES + 1):
             print(f"timing, pass {turn} of {assessment.PASSES}", flush=True)
@@ -88,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
     written = ranking.save(out / "grades", rows := marked(), about)
     if platform:
         written.append(platforms.write_marks(platform, rows, source.stem, out))
-    print(f"\n{dtype} {' '.join(chosen['sizes'])} on {count(threads, 'thread')}")
+    print(f"\n{' '.join(chosen['sizes'])} on {count(threads, 'thread')}")
     print(f"{ranking.table(rows)}\n")
     if unsure := sum(WIDE * (x.gflops_low or 0) < (x.gflops_high or 0) for x in rows):
         print(f"The machine seems busy: {count(unsure, 'speed')} varied by over {WIDE - 1:.0%}.")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from tiers.bench import tables
 from tiers.cli.arguments import add_command, as_usage_error
 from tiers.learn.track import STAGES, Track, chart
+from tiers.learn.track.progress import percent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,11 +69,11 @@ def _plot(track: Track, args: argparse.Namespace) -> None:
 
 
 def _status(track: Track, args: argparse.Namespace) -> None:
-    progress, lines = track.progress, [["stage", "goal", "your share of BLAS", ""]]
+    progress, lines = track.progress, [["stage", "goal", "your best share of BLAS", ""]]
     for stage in STAGES:
         speed = progress.speeds.get(stage.number)
         here = "you are here" if stage.number == progress.stage and track.path.exists() else ""
-        share = speed.percent if speed else "-"
+        share = percent(speed.share) if speed else "-"
         lines.append([f"{stage.number}. {stage.title}", f"{stage.goal:.0%}", share, here])
     print(tables.columns(lines))
     if not track.path.exists():

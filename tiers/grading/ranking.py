@@ -39,6 +39,8 @@ class Row:
     gflops_high: float | None = None
     points: int = 0
     points_low: int = 0
+    dtype: str = ""
+    form: str = ""
     id: str = ""
     email: str = ""
     late: bool = False
@@ -49,6 +51,7 @@ class Row:
     def remarks(self) -> str:
         """What a marker, or the student, should know of it."""
         flags = ["LATE"] * self.late + ["ONLY A LIBRARY"] * (self.library == "only")
+        flags += [self.dtype] * (self.dtype != "float32")
         return ": ".join(filter(None, [*flags, self.diagnosis, self.note]))
 
 
@@ -70,8 +73,8 @@ class Scheme(NamedTuple):
 def ranked(rows: Sequence[Row], cases: Sequence[Case], scheme: Scheme) -> list[Row]:
     """Sort the rows, give them points, and rank those that are right, timed and no library's.
 
-    A rank is one more than the number of hand-ins that are clearly faster, so others tie. Those
-    that were timed only on the small size come after all others, and get no points for speed.
+    A rank is one more than the number of hand-ins of its dtype that are clearly faster, so others
+    tie. Those that were timed only on the small size come last, and get no points for speed.
     """
     asked = " ".join(case.name for case in cases)
     rivals = [row for row in rows if row.gflops and row.library != "only"]
@@ -79,12 +82,13 @@ def ranked(rows: Sequence[Row], cases: Sequence[Case], scheme: Scheme) -> list[R
     def marked(row: Row) -> Row:
         full = row.timed_on == asked
         best = full, row.gflops_high or 0
-        ahead = sum((x.timed_on == asked, x.gflops_low or 0) > best for x in rivals)
+        alike = (x for x in rivals if x.dtype == row.dtype)
+        ahead = sum((x.timed_on == asked, x.gflops_low or 0) > best for x in alike)
         low, high = (scheme.points(row, x if full else None) for x in (row.gflops_low, best[1]))
         return replace(row, rank=1 + ahead if row in rivals else None, points=high, points_low=low)
 
     def order(row: Row) -> tuple[Any, ...]:
-        place = row.rank is None, row.rank, row.library == "only"
+        place = row.rank is None, row.dtype, row.rank, row.library == "only"
         return STATUSES.index(row.status), *place, -(row.gflops or 0)
 
     return sorted(map(marked, rows), key=order)

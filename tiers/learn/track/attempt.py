@@ -1,6 +1,7 @@
 """A learner's file at one stage, and the experiments that can be made on it."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,17 +14,21 @@ from tiers.bench.timing import Effort
 from tiers.core.parallel.threads import default_threads
 from tiers.grading.forms import PLAIN
 from tiers.grading.grade import Grade
-from tiers.grading.hand_in import HandIn
+from tiers.grading.hand_in import LITTERED_HEAP, HandIn
 from tiers.grading.isolation import HandInError, run_isolated
-from tiers.grading.timing import Timer
-from tiers.learn import assembly
+from tiers.grading.languages.source import read_text
+from tiers.grading.timing import Timer, Timing
+from tiers.learn.track import ideas
 from tiers.learn.track.sanitizer import Run, Sanitized, has_sanitizer
 from tiers.learn.track.stages import Stage
 from tiers.learn.track.tracing import trace
 from tiers.testing import compiler
+from tiers.why import explain
 
 SIZES = ("MR", "NR", "MC", "KC", "NC")
-EFFORT = Effort(rounds=5)
+EFFORT = Effort(rounds=5, budget_seconds=10)
+#: How far the clock for CPU time may be behind.
+CPU_TICK = 1 / 64 if sys.platform == "win32" else 0
 
 
 @dataclass
@@ -37,7 +42,7 @@ class Attempt:
     @cached_property
     def text(self) -> str:
         """The file's code."""
-        return self.path.read_text("utf-8-sig", errors="replace")
+        return read_text(self.path)
 
     @property
     def threads(self) -> int:
@@ -46,24 +51,40 @@ class Attempt:
 
     def grade(self, timed: bool = True) -> Grade:
         """Check it, and if it is right, time it beside BLAS."""
-        verdict = self._hand_in.check(
-            dtypes="float32", empty=True, multiple_of=self.stage.multiple_of
-        )
-        records = self._time(self.stage.shape, self.threads, True) if timed and verdict else []
+        unit = self.stage.multiple_of
+        verdict = self._hand_in.check(dtypes="float32", empty=True, multiple_of=unit)
+        records = self.time() if timed and verdict else []
         return Grade(self._hand_in.name, verdict, records)
 
     def edited(self, text: str) -> Self:
         """Return an attempt on a temporary file that holds `text`."""
         return replace(self, path=compiler.saved("edited.c", text))
 
-    def gflops(self, shape: tuple[int, int, int]) -> float:
-        """Time it on one thread, on another product. The rate is NaN if that fails."""
-        return self._time(shape, 1, False)[0].gflops
+    def time(self) -> list[Record]:
+        """Time it in a new process, and return its record and that of BLAS."""
+        case = Case.of(*self.stage.shape)
+        timings = Timer(self._hand_in, beside_blas=True).timings(case, [self.threads], EFFORT)
+        # CPU time would not show how long one thread waits for another.
+        return [x.record if self.threads > 1 else _by_cpu_time(x) for x in timings]
+
+    def missing_idea(self) -> str | None:
+        """Say which technique it lacks, of those up to its stage. It must be right."""
+        return ideas.missing(self._hand_in, self.stage)
+
+    def cause(self, gflops: float) -> str:
+        """Say what holds it to this rate, if its hot loop or its accesses show that."""
+        try:
+            one_thread = gflops if self.threads == 1 else None
+            return explain(self._hand_in, self.stage.shape, gflops=one_thread).brief
+        except HandInError:
+            return ""
 
     def trace(self, m: int, n: int, k: int) -> str | None:
         """Look for a wrong address, in a product of these sizes."""
         try:
-            found = run_isolated(trace, self._hand_in, m, n, k, time_limit=self.time_limit)
+            found = run_isolated(
+                trace, self._hand_in, m, n, k, time_limit=self.time_limit, environment=LITTERED_HEAP
+            )
         except HandInError:
             return None
         return found and str(found)
@@ -116,14 +137,6 @@ class Attempt:
         return {name: size for name, size in sizes.items() if size > 0}
 
     @cached_property
-    def inner_loop(self) -> list[str]:
-        """The instructions of its busiest loop. There are none if we find no such loop."""
-        try:
-            return assembly.inner_loop_of_source(self.text, self._flags)
-        except (compiler.CompileError, LookupError, OSError):
-            return []
-
-    @cached_property
     def _hand_in(self) -> HandIn:
         return HandIn(f"{self.path}:gemm", form=PLAIN, time_limit=self.time_limit)
 
@@ -135,8 +148,11 @@ class Attempt:
     def _sanitized(self) -> Sanitized:
         return Sanitized(self.text, self._flags, min(self.threads, 4), self.time_limit)
 
-    def _time(self, shape: tuple[int, int, int], threads: int, beside_blas: bool) -> list[Record]:
-        return Timer(self._hand_in, beside_blas).measure(Case.of(*shape), [threads], EFFORT)
-
     def _translate(self, text: str, flags: Sequence[str]) -> str:
         return compiler.translate(self.edited(text).path, [*self._flags, *flags])
+
+
+def _by_cpu_time(timing: Timing) -> Record:
+    """Leave out the time in which other programs had the core."""
+    rounds = (min(x, y + CPU_TICK) for x, y in zip(timing.record.rounds, timing.cpu, strict=True))
+    return replace(timing.record, rounds=tuple(rounds))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from tiers import bench
 from tiers.learn.charts import PALETTE, number
-from tiers.learn.track.progress import Speed
+from tiers.learn.track.progress import Speed, percent
 from tiers.learn.track.stages import STAGES, stage
 
 INCHES = (7.5, 4.8)
@@ -48,7 +48,7 @@ def draw(yours: Mapping[int, Speed], shipped: Mapping[str, Speed], axes: Axes | 
             shares = [100 * speed.share for speed in speeds.values()]
             axes.barh(list(speeds), shares, color=colour, label=name)
         for row, speed in speeds.items():
-            text = f"{speed.percent}, {number(speed.gflops)} GFLOP/s"
+            text = f"{percent(speed.share)}, {number(speed.gflops)} GFLOP/s"
             axes.text(1.01, row, text, va="center", transform=axes.get_yaxis_transform())
     goals = [100 * each.goal for each in STAGES]
     axes.plot(goals, range(len(STAGES)), "|", color="black", markersize=14, label="goal")

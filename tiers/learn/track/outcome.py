@@ -1,17 +1,26 @@
 """What a check of one stage found."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tiers.grading.grade import Grade
+from tiers.grading.isolation import HandInError
 from tiers.grading.languages.source import NO_OPENMP
 from tiers.learn.charts import number
-from tiers.learn.track import advice, mistakes
+from tiers.learn.track import mistakes
 from tiers.learn.track.attempt import Attempt
-from tiers.learn.track.progress import Speed
+from tiers.learn.track.estimate import Estimate
+from tiers.learn.track.progress import Speed, percent
 from tiers.learn.track.sanitizer import NO_SANITIZER, has_sanitizer
 from tiers.learn.track.stages import STAGES, Stage
 
 HEADLINES = {"error": "it does not compile", "crash": "it crashed", "timeout": "it did not finish"}
+MOST_TIMINGS = 4
+TOO_BUSY = (
+    "The machine is too busy to tell whether that reaches the goal. Close other programs, and "
+    "check again."
+)
+NO_CAUSE = "Its hot loop and its accesses show no cause. Try other sizes of block, or go on."
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,17 +36,18 @@ class Outcome:
         Its rate, and that as a share of BLAS. None if it was not timed.
     text : str
         The mistake and its likely cause, or the speed and any advice.
+    has_idea : bool
+        Whether it is right, and its accesses and instructions show the stage's technique.
+    reached : bool
+        Whether it has the idea, and is as fast as the stage's goal.
     """
 
     stage: Stage
     ok: bool
     speed: Speed | None
     text: str
-
-    @property
-    def reached(self) -> bool:
-        """Whether it is right, and as fast as the stage's goal."""
-        return self.speed is not None and self.speed.share >= self.stage.goal
+    has_idea: bool = False
+    reached: bool = False
 
     def __bool__(self) -> bool:
         return self.ok
@@ -56,6 +66,13 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
     if run and run.endless:  # The check below would say so only at its time limit.
         return wrong(HEADLINES["timeout"], _wrapped(mistakes.explain_run(attempt, run)))
     grade = attempt.grade(timed and not run)
+    lacks, untraced = None, ""
+    if grade.ok and not run:
+        try:
+            lacks = attempt.missing_idea()
+        except HandInError as error:
+            untraced = f"It could not be traced, so only its speed is judged: {error}"
+        grade = grade if lacks else _settled(attempt, grade)
     verdict, too_slow = grade.verdict, "did not finish" in grade.note
     if verdict.status == "error":
         brief = NO_OPENMP in verdict.message or not verdict.details
@@ -68,29 +85,42 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
         headline = "the products are right, but it misuses memory, and so may crash"
         return wrong(headline, _wrapped(mistakes.explain_run(attempt, run)))
 
-    lines, speed = [f"right in {verdict.cases} cases."], None
-    if misfit := mistakes.misfit(attempt):
-        lines.append(f"Warning: {misfit}")
-    if grade.gflops and grade.share:
-        speed = Speed(grade.gflops, grade.share)
-        threads = f"{attempt.threads} threads" if attempt.threads > 1 else "one thread"
-        lines.append(
-            f"Speed: {number(speed.gflops)} GFLOP/s on {threads}, which is {speed.percent} "
-            f"of BLAS. The goal is {stage.goal:.0%}."
-        )
-    elif timed:
-        lines.append("Speed: too slow to be timed.")
-    if unused := advice.not_used(attempt):
-        lines.append(f"Advice: {unused}")
-    elif speed and speed.share >= stage.goal:
-        if too_large := advice.too_large_a_tile(attempt):
-            lines.append(f"Advice: {too_large}")
+    lines = [f"right in {verdict.cases} cases."]
+    lines += [f"Warning: {x}" for x in (mistakes.misfit(attempt), untraced) if x]
+    estimate = Estimate.of(grade.records) if grade.share else None
+    reached = bool(estimate and not lacks and estimate.reaches(stage.goal))
+    if timed:
+        lines.append(f"Speed: {_speed(attempt, estimate) if estimate else 'too slow to be timed.'}")
+    if lacks:
+        lines.append(f"Not done yet. {lacks}")
+    elif reached:
         last = stage is STAGES[-1]
         onward = "That completes the track." if last else f"Begin stage {stage.number + 1}."
         lines.append(f"Goal reached. {onward}")
-    elif timed:
-        lines.append(f"Advice: {advice.advise(attempt, grade)}")
-    return Outcome(stage, True, speed, _wrapped("\n".join(lines)))
+    elif estimate and estimate.reaches(stage.goal) is None:
+        lines.append(TOO_BUSY)
+    elif estimate:
+        lines.append(f"Advice: {attempt.cause(estimate.speed.gflops) or NO_CAUSE}")
+    speed = estimate.speed if estimate else None
+    return Outcome(stage, True, speed, _wrapped("\n".join(lines)), grade.ok and not lacks, reached)
+
+
+def _settled(attempt: Attempt, grade: Grade) -> Grade:
+    """Time it again until it is clear whether it reaches the goal."""
+    for _ in range(MOST_TIMINGS - 1):
+        if not grade.share or Estimate.of(grade.records).is_clear(attempt.stage.goal):
+            break
+        grade = replace(grade, records=grade.records + attempt.time())
+    return grade
+
+
+def _speed(attempt: Attempt, estimate: Estimate) -> str:
+    threads = f"{attempt.threads} threads" if attempt.threads > 1 else "one thread"
+    (gflops, share), low, high = estimate
+    return (
+        f"{number(gflops)} GFLOP/s on {threads}, which is {percent(share)} of BLAS "
+        f"({percent(low)} to {percent(high)}). The goal is {attempt.stage.goal:.0%}."
+    )
 
 
 def _wrapped(text: str) -> str:

@@ -16,16 +16,16 @@ class Speed(NamedTuple):
     gflops: float
     share: float
 
-    @property
-    def percent(self) -> str:
-        """The share, rounded down, so that one just short of a goal never looks equal to it."""
-        tenths = int(1000 * self.share)
-        return f"{tenths / 10 if tenths < 100 else tenths // 10:g}%"
+
+def percent(share: float) -> str:
+    """Round a share down, so that one just short of a goal never looks equal to it."""
+    tenths = int(1000 * share)
+    return f"{tenths / 10 if tenths < 100 else tenths // 10:g}%"
 
 
 @dataclass
 class Progress:
-    """The stage that the learner is at, and the speed of each stage's latest right version."""
+    """The stage that the learner is at, and their best speed at each stage."""
 
     stage: int = 1
     speeds: dict[int, Speed] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import re
 
 from tiers.learn.track.stages import Stage
-from tiers.testing.compiler import without_comments
+from tiers.testing.compiler import COMMENT_OR_STRING, without_comments
 
 
 def mentions(source: str, name: str) -> int:
@@ -15,7 +15,8 @@ def with_starting_code(source: str, stage: Stage) -> str:
     """Return `source` with the stage's starting code in it. Nothing that was there is changed."""
     if mentions(source, stage.adds[0]):
         return source
-    code = without_comments(source)
+    # A comment's line breaks go too, so that no line seems to end inside one.
+    code = COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), source)
     for name in (stage.goes_before, "gemm"):
         if header := re.search(rf"^[^;{{}}#\n]*\b{name}\s*\([^;{{}}]*\)\s*\{{", code, re.MULTILINE):
             break

@@ -8,8 +8,8 @@ from pathlib import Path
 TEXTS = Path(__file__).parent / "texts"
 #: Until a stage deals with edges, sizes are multiples of this, which every usual tile divides.
 WHOLE_TILES = 192
-#: The first stages that have a kernel, vectors, a packed block and tiles that are not whole.
-TILE, VECTORS, PACKING, EDGES = 3, 4, 5, 6
+#: The first stages that have blocks, a kernel, vectors, a packed block and partial tiles.
+BLOCKING, TILE, VECTORS, PACKING, EDGES = 2, 3, 4, 5, 6
 
 # The products that are timed, as (m, n, k). The first has a B that is larger than most L3 caches,
 # and few rows, so that slow code takes only seconds.
@@ -26,8 +26,6 @@ class Stage:
     shape: tuple[int, int, int]
     #: The names that its starting code defines. A file that has the first needs no starting code.
     adds: tuple[str, ...]
-    #: What most often holds it back, for when no measurement points to a cause.
-    usual_cause: str
     #: Every size that it is checked on is a multiple of this.
     multiple_of: int = 1
     threaded: bool = False
@@ -62,67 +60,14 @@ class Stage:
 
 # Each goal is somewhat below what the reference solution reached with AVX2 and with AVX-512.
 STAGES = (
-    Stage(1, 0.04, FEW_ROWS, ("gemm",), "The inner loop walks down a column. Put j innermost."),
-    Stage(
-        2,
-        0.14,
-        FEW_ROWS,
-        ("KC", "NC"),
-        "A block is not used again while it is in the cache. Is the loop over i inside both new "
-        "loops? Then try a wider block, since the inner loop needs long rows.",
-    ),
-    Stage(
-        3,
-        0.30,
-        SQUARE,
-        ("kernel",),
-        "The compiler makes poor code for this tile. Try MR = 4 with NR = 32, 16 and 64. If none "
-        "helps, go on: in the next stage you no longer depend on the compiler for this.",
-        multiple_of=WHOLE_TILES,
-    ),
-    Stage(
-        4,
-        0.50,
-        SQUARE,
-        ("vec",),
-        "The tile needs too many loads for each multiply-add. Try 6 rows by 2 or by 4 vectors.",
-        multiple_of=WHOLE_TILES,
-        goes_before="kernel",
-    ),
-    Stage(
-        5,
-        0.60,
-        SQUARE,
-        ("pack_b",),
-        "A block is packed more than once, or the kernel still reads b. Call pack_b outside the "
-        "loop over ir, and pass the kernel the buffer.",
-        multiple_of=WHOLE_TILES,
-    ),
-    Stage(
-        6,
-        0.60,
-        RAGGED,
-        ("edge_kernel", "pack_a"),
-        "Whole tiles pay for the edges. Call edge_kernel only where the tile is not whole, and "
-        "let pack_b copy a whole sliver's row with no test for each element.",
-    ),
-    Stage(
-        7,
-        0.80,
-        RAGGED,
-        ("two_loops", "MC"),
-        "The panel of A is packed too often, or the blocks do not suit this CPU. Call pack_a "
-        "outside the loop over jc, and try KC = 384 or 512.",
-    ),
-    Stage(
-        8,
-        0.80,
-        RAGGED,
-        ("five_loops",),
-        "The threads get unequal shares, or wait for each other. Give each one call of five_loops, "
-        "on about the same number of rows.",
-        threaded=True,
-    ),
+    Stage(1, 0.04, FEW_ROWS, ("gemm",)),
+    Stage(2, 0.14, FEW_ROWS, ("KC", "NC")),
+    Stage(3, 0.30, SQUARE, ("kernel",), WHOLE_TILES),
+    Stage(4, 0.50, SQUARE, ("vec",), WHOLE_TILES, goes_before="kernel"),
+    Stage(5, 0.60, SQUARE, ("pack_b",), WHOLE_TILES),
+    Stage(6, 0.60, RAGGED, ("edge_kernel", "pack_a")),
+    Stage(7, 0.80, RAGGED, ("two_loops", "MC")),
+    Stage(8, 0.80, RAGGED, ("five_loops",), threaded=True),
 )
 
 

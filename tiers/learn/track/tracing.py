@@ -55,7 +55,7 @@ def _follow(multiply: Multiply, m: int, n: int, k: int, i: int, p: int) -> str |
     if np.array_equal(c, a @ b):
         return None
     element, row = f"a[{i}, {p}]", np.arange(m)[:, None] == i
-    if where := _first((uses != 0) & ~row):
+    if where := _first((abs(uses) > 0) & ~row):  # NaN is only memory that was never set.
         return (
             f"{element} belongs in row {i} of C, but it reaches c{where}. Check the row and the "
             "leading dimension of the pieces of A and C."

@@ -71,7 +71,9 @@ class Track:
     def check(
         self, stage: int | None = None, *, timed: bool = True, time_limit: float = 60
     ) -> Outcome:
-        """Compile, check and time the file in other processes, and record its speed if it is right.
+        """Compile, check and time the file in other processes, and record its best speed.
+
+        A speed counts only if the file is right and has the stage's idea.
 
         Parameters
         ----------
@@ -85,8 +87,9 @@ class Track:
         if not self.path.is_file():
             raise ValueError(f"there is no file {self.path}. Begin stage 1 to get one.")
         outcome = judge(Attempt(self.path, self._stage(stage), time_limit), timed)
-        if outcome.speed:
-            progress = self.progress
+        progress = self.progress
+        best = progress.speeds.get(outcome.stage.number)
+        if outcome.has_idea and outcome.speed and (not best or outcome.speed.gflops > best.gflops):
             progress.speeds[outcome.stage.number] = outcome.speed
             progress.save(self._progress_path)
         return outcome
