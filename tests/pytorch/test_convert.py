@@ -4,6 +4,7 @@ import doctest
 import gc
 import io
 import pickle
+import re
 import weakref
 from copy import deepcopy
 from pathlib import Path
@@ -17,7 +18,7 @@ from torch.testing import assert_close
 
 import tiers
 from tiers.torch import convert, operator, store, weights
-from tiers.torch.layers import PackedLinear
+from tiers.torch.layers import PackedLayer, PackedLinear
 
 FORMATS = list(store.FORMATS)
 # The error that rounding may leave in one product, as a share of the result's length.
@@ -42,11 +43,6 @@ def error_of(found, expected):
 def no_gradients():
     with torch.no_grad():
         yield
-
-
-@pytest.fixture
-def no_unpacking(monkeypatch):
-    monkeypatch.setattr(tiers.Prepacked, "unpack", lambda _: pytest.fail("a weight was unpacked"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
@@ -107,7 +103,7 @@ def test_the_plain_weights_are_freed(make, format, stored):
     convert(model, format).state_dict()
     gc.collect()
     assert [storage() for storage in plain] == [None] * len(plain)
-    assert model[-1].weight.store.packed.dtype.name == stored
+    assert model[-1].weight.store.pieces[0].dtype.name == stored
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -135,7 +131,7 @@ def test_a_state_dict_keeps_its_keys_and_loading_one_packs_again(format, assign)
     assert_close(plain(x), model(x))
 
     model.load_state_dict(other.state_dict(), assign=assign)
-    assert model[0].weight.store.format == format
+    assert model[0].weight.store.packing.format == format
     assert torch.equal(model(x), convert(other, format)(x))
     with pytest.raises(RuntimeError, match="size mismatch"):
         model.load_state_dict(state | {"0.weight": torch.ones(2, 2)})
@@ -173,7 +169,7 @@ def test_a_copy_is_packed_tied_and_independent(clone, format):
     model, tokens = convert(tied(), format), torch.arange(5)
     expected, copy = model(tokens), clone(model)
     assert copy[0].weight is copy[1].weight
-    assert (type(copy[1]), copy[1].weight.store.format) == (PackedLinear, format)
+    assert (type(copy[1]), copy[1].weight.store.packing.format) == (PackedLinear, format)
     assert torch.equal(copy(tokens), expected)
     copy.load_state_dict(tied().state_dict())
     assert torch.equal(model(tokens), expected)
@@ -182,15 +178,17 @@ def test_a_copy_is_packed_tied_and_independent(clone, format):
 
 def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(weights, "PICKLE_VERSION", 2)
+        patch.setattr(weights, "PICKLE_VERSION", 3)
         later = pickle.dumps(convert(network()))
-    with pytest.raises(ValueError, match="format 2"):
+    with pytest.raises(ValueError, match="format 3"):
         pickle.loads(later)
 
 
-def stored(name):
-    """The files in pickles/ were written in format 1, and must never be written again."""
-    return torch.load(Path(__file__).with_name("pickles") / f"{name}-1.pt", weights_only=False)
+def stored(name, version=1):
+    """The files in pickles/ were written in the format that they name, and must never change."""
+    return torch.load(
+        Path(__file__).with_name("pickles") / f"{name}-{version}.pt", weights_only=False
+    )
 
 
 @pytest.mark.parametrize(("format", "compute"), [(None, None), ("int8", None), ("int4", "int8")])
@@ -199,13 +197,36 @@ def test_a_stored_model_opens_whole(format, compute):
     model, layer = file["model"], file["model"][1]
     assert_close(model.state_dict(), file["state"], rtol=0, atol=0)
     assert_close(model(torch.arange(5)), file["output"])
-    assert (type(layer), layer.weight.store.format, layer.compute) == (
-        PackedLinear,
-        format,
-        compute,
-    )
+    assert (type(layer), *layer.weight.store.packing[:2]) == (PackedLinear, format, compute)
     assert model[0].weight is model[3].weight
     assert [x.requires_grad for x in model.parameters()] == [True, False, False]
+
+
+def test_a_stored_model_of_format_2_opens_whole():
+    file = stored("decoder", 2)
+    model, x = file["model"], file["input"]
+    assert_close(model.state_dict(), file["state"], rtol=0, atol=0)
+    assert_close(model(x, x), file["output"])
+    assert model.self_attn.in_proj_weight.store.packing == ("int4", None, False, 3)
+    assert model.linear1.weight.store.packing == (None, None, False, 1)
+    assert isinstance(model.self_attn.out_proj, PackedLayer)
+
+
+@pytest.mark.parametrize(("format", "bits"), [(None, 32), ("int8", 9), ("int4", 5)])
+def test_a_model_and_its_parameters_are_saved_at_their_packed_size(format, bits):
+    def make():
+        return nn.Sequential(nn.Linear(512, 512, bias=False))
+
+    model, x = convert(make(), format, compute=format and "int8"), torch.randn(3, 512)
+    for saved in model, model.state_dict(keep_vars=True):
+        torch.save(saved, file := io.BytesIO())
+        assert file.tell() < 512 * 512 * bits / 8 + 5000
+    file.seek(0)
+    state, other, plain = torch.load(file, weights_only=True), convert(make()), make()
+    other.load_state_dict(state, assign=True)
+    assert torch.equal(other(x), model(x))
+    plain.load_state_dict(state)
+    assert torch.equal(plain[0].weight, model[0].weight)
 
 
 def encoder(width=16, hidden=100, depth=2, **options):
@@ -227,9 +248,12 @@ def test_a_stored_encoder_with_packed_layers_gives_the_plain_ones_numbers():
 
 def test_a_model_may_change_its_dtype_or_be_converted_again():
     model, x = convert(tied()).to(torch.bfloat16), torch.arange(5)
-    assert (model(x).dtype, model[1].weight.store.packed.dtype.name) == (torch.bfloat16, "bfloat16")
+    assert (model(x).dtype, model[1].weight.store.pieces[0].dtype.name) == (
+        torch.bfloat16,
+        "bfloat16",
+    )
     convert(model, "int8")
-    assert (model(x).dtype, model[0].weight.store.packed.dtype.name) == (torch.bfloat16, "int8")
+    assert (model(x).dtype, model[0].weight.store.pieces[0].dtype.name) == (torch.bfloat16, "int8")
 
 
 def test_it_works_in_and_out_of_inference_mode():
@@ -294,18 +318,92 @@ def test_the_layers_follow_torchs_number_of_threads(monkeypatch):
     assert seen == [1, 1, 3, 3, usual, usual]
 
 
-def test_hooks_shared_layers_and_subclasses_survive():
-    class Doubling(nn.Linear):
-        def forward(self, x):
-            return 2 * super().forward(x)
+class Named(nn.Linear):
+    def name(self):
+        return "mine"
 
+
+class Doubling(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def test_hooks_shared_layers_and_subclasses_survive():
     shared, x = nn.Linear(4, 4), torch.randn(3, 4)
     shared.register_forward_hook(lambda module, inputs, output: output + 1)
-    model = nn.Sequential(shared, Doubling(4, 4), shared)
+    model = nn.Sequential(shared, Doubling(4, 4), shared, Named(4, 4))
     model.append(nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)))
     expected = model(x)
     assert_close(convert(model)(x), expected)
-    assert [type(layer) is PackedLinear for layer in model] == [True, False, True, False]
+    assert [isinstance(layer, PackedLayer) for layer in model] == [True, False, True, True, False]
+    for layer in model[3], deepcopy(model[3]), saved_by_torch(model[3]):
+        assert isinstance(layer, Named) and type(layer) is type(model[3])
+        assert (layer.name(), type(layer.weight)) == ("mine", weights.PackedWeight)
+
+
+def blocks():
+    def block():
+        return nn.ModuleDict({"up": nn.Linear(5, 20, False), "down": nn.Linear(20, 5, False)})
+
+    return nn.ModuleDict({"layers": nn.ModuleList([block(), block()]), "head": tied()})
+
+
+@pytest.mark.parametrize(
+    ("skip", "left"),
+    [
+        ("up", ["layers.0.up", "layers.1.up"]),
+        (["layers.1"], ["layers.1.up", "layers.1.down"]),
+        (iter(["layers.*.down", "0.up.weight"]), ["layers.0.up", "layers.0.down", "layers.1.down"]),
+        (["head.0"], ["head.1"]),  # The two are tied.
+    ],
+)
+def test_layers_can_be_skipped_by_name(skip, left):
+    model = convert(blocks(), "int8", skip=skip)
+    assert [name for name, x in model.named_modules() if type(x) is nn.Linear] == left
+    assert {type(model.get_submodule(name).weight) for name in left} == {nn.Parameter}
+
+
+def test_it_says_what_it_packed_and_what_it_left(caplog):
+    model = blocks()
+    model["head"] = nn.Sequential(nn.Embedding(50, 10), Doubling(10, 10, False), nn.LazyLinear(3))
+    convert(model, skip="down")
+    assert caplog.text.split("tiers.torch.convert ")[1].splitlines() == [
+        "packed 20.0% of 1,000 parameters.",
+        "  It left head.*.weight (50.0%, Embedding).",
+        "  It left layers.*.down.weight (20.0%, skipped).",
+        "  It left head.*.weight (10.0%, Doubling).",
+    ]
+
+
+def test_a_weight_that_a_forward_pass_reads_is_unpacked_only_once(request):
+    class Reading(nn.Sequential):
+        def forward(self, x):
+            return self[0](x) + x @ (2 * self[0].weight).T
+
+    model, x = convert(Reading(nn.Linear(4, 4, bias=False)), "int8"), torch.randn(3, 4)
+    (2 * model[0].weight).sum()
+    assert model[0].weight.store._kept is None
+    model(x)
+    model[0].weight.neg_()
+    request.getfixturevalue("no_unpacking")
+    assert_close(model(x), 3 * model[0](x))
+
+
+def test_small_unrounded_weights_are_multiplied_by_torch(usual_sizes, monkeypatch, caplog):
+    model, x = nn.Sequential(encoder(), nn.Linear(16, 3)), torch.randn(2, 5, 16)
+    expected = model(x)
+    monkeypatch.setattr(tiers, "gemm", lambda *_, **__: pytest.fail("gemm was called"))
+    assert torch.equal(convert(model)(x), expected)
+    assert re.search(r"0\.layers\.\*\.linear1\.weight \(.*, too small to gain\)", caplog.text)
+    model[1].weight.zero_()
+    assert torch.equal(model(x)[0, 0], model[1].bias)
+    assert isinstance(convert(model, "int8")[0].layers[0].linear1, PackedLinear)
+
+
+def test_moving_a_model_to_where_it_is_changes_nothing():
+    model = convert(tied())
+    weight, _held = model[0].weight, weakref.ref(model[0].weight)
+    assert model.to("cpu").float()[1].weight is weight
 
 
 @nests
@@ -315,10 +413,70 @@ def test_hooks_shared_layers_and_subclasses_survive():
     [{}, {"src_key_padding_mask": PADDING}, {"mask": torch.eye(5) * -0.5}],
     ids=["none", "padding", "floats"],
 )
-def test_torchs_fused_transformer_is_left_as_it_was(masks):
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_torchs_fused_transformer_multiplies_by_the_packed_weights(masks, mode, no_unpacking):
     model, x = encoder(), torch.randn(2, 5, 16)
-    expected = model(x, **masks)
-    assert torch.equal(convert(model, "int4")(x, **masks), expected)
+    with mode():
+        expected = model(x, **masks)
+        assert_close(convert(model)(x, **masks), expected)
+    assert {type(x) for x in model.parameters() if x.ndim == 2} == {weights.PackedWeight}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+@pytest.mark.parametrize("sources", ["qqq", "qkk", "qkv"])
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_first": True}, {"bias": False, "batch_first": True}]
+)
+def test_attention_multiplies_by_the_packed_weights(options, sources, mode, no_unpacking):
+    layer = nn.MultiheadAttention(12, 2, **options).eval().requires_grad_(False)
+    for x in layer.parameters():
+        x.normal_(std=0.3)
+    given = {name: torch.randn(3, 3, 12) for name in "qkv"}
+    with mode():
+        expected = layer(*map(given.get, sources))
+        assert_close(convert(layer)(*map(given.get, sources)), expected)
+    assert type(layer.in_proj_weight) is type(layer.out_proj.weight) is weights.PackedWeight
+
+
+def test_attention_with_three_widths_passes_gradients_and_refuses_its_own():
+    plain = nn.MultiheadAttention(12, 2, kdim=5, vdim=7)
+    layer, inputs = (
+        convert(deepcopy(plain)),
+        [torch.randn(4, n).requires_grad_() for n in (12, 5, 7)],
+    )
+    assert type(layer.k_proj_weight) is weights.PackedWeight
+    with torch.enable_grad():
+        assert_close(*(torch.autograd.grad(x(*inputs)[0].sum(), inputs) for x in (layer, plain)))
+        with pytest.raises(RuntimeError, match="is for inference"):
+            layer(*inputs)[0].sum().backward()
+
+
+VIEWS = {
+    "whole": lambda w: w.T,
+    "one piece": lambda w: w.chunk(3)[2].T,
+    "two pieces": lambda w: w.split([6, 12])[1].T,
+    "across pieces": lambda w: w.split([3, 6, 9])[1].T,
+    "columns": lambda w: w.split(3, 1)[1].T,
+    "untransposed": lambda w: w.chunk(3)[1],
+    "reshaped": lambda w: w.view(6, 18),
+    "stack": lambda w: w.view(3, 6, 6).mT,
+    "repeated": lambda w: w.T.expand(3, 6, 18),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_any_view_of_a_weight_multiplies_and_is_written_as_the_plain_one(view):
+    plain = nn.MultiheadAttention(6, 2)
+    packed, x = convert(deepcopy(plain)), torch.randn(3, 4, 6)
+
+    def use(layer):
+        b = view(layer.in_proj_weight)
+        a, matrix = x[..., : b.shape[-2]], b[0] if b.ndim > 2 else b
+        results = [a @ b, torch.addmm(matrix[0], a[0], matrix, alpha=2), deepcopy(b.detach()) + 0]
+        matrix.mul_(2)
+        return *results, layer.in_proj_weight + 0
+
+    assert_close(use(packed), use(plain))
 
 
 @pytest.mark.parametrize("options", [{"batch_first": False}, {"activation": nn.functional.silu}])
@@ -382,6 +540,10 @@ def test_a_model_that_is_refused_is_left_as_it_was():
         convert(model, compute="int8")
     with pytest.raises(ValueError, match="compute must be None or 'int8', not 'tf32'"):
         convert(model, "int4", compute="tf32")
+    with pytest.raises(ValueError, match="skip names 'weigh', but the model has no such"):
+        convert(model, skip="weigh")
+    with pytest.raises(TypeError, match="skip must hold names, not a Linear"):
+        convert(model, skip=[model[0]])
     with pytest.raises(ValueError, match=r"3\.weight is on meta"):
         convert(model.append(nn.Linear(7, 7, device="meta")))
     with pytest.raises(TypeError, match="not OrderedDict"):

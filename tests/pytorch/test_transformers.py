@@ -1,20 +1,21 @@
 """`tiers.torch.convert` on unchanged models from `transformers`, small and with random weights."""
 
+import re
 from copy import deepcopy
 
 import pytest
 import torch
-from torch import nn
 from torch.testing import assert_close
 
-import tiers
 from tiers.learn import smollm
 from tiers.torch import convert
-from tiers.torch.layers import PackedLinear
+from tiers.torch.weights import PackedWeight
 
 transformers = pytest.importorskip("transformers")
 
 SIZES = {"vocab_size": 211, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+#: What is not multiplied by, and the small matrix that chooses experts.
+PLAIN = r"(?i)norm|ln_|bias|embed|wpe|sinks|(gate|router)\.weight"
 TOKENS = torch.arange(3, 21).reshape(2, 9)
 
 
@@ -35,33 +36,81 @@ def t5():
     return transformers.T5ForConditionalGeneration(config)
 
 
+def gpt2():
+    """Its `Conv1D` holds the weight transposed."""
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**SIZES))
+
+
+def falcon():
+    """Its subclass of `nn.Linear` has a `forward` of its own."""
+    return transformers.FalconForCausalLM(transformers.FalconConfig(**SIZES))
+
+
+def mixtral(experts="grouped_mm"):
+    """Each layer's experts are one parameter."""
+    sizes = SIZES | {"intermediate_size": 96, "num_key_value_heads": 2, "num_local_experts": 3}
+    config = transformers.MixtralConfig(**sizes, experts_implementation=experts)
+    return transformers.MixtralForCausalLM(config)
+
+
+def mixtral_in_a_loop():
+    return mixtral("eager")
+
+
+def gpt_oss():
+    """Its experts are transposed."""
+    sizes = SIZES | {"intermediate_size": 40, "num_key_value_heads": 2, "num_local_experts": 4}
+    return transformers.GptOssForCausalLM(transformers.GptOssConfig(**sizes, head_dim=12))
+
+
 def logits(model):
     more = {"decoder_input_ids": TOKENS} if model.config.is_encoder_decoder else {}
     return model(TOKENS, **more).logits.detach().double()
 
 
-@pytest.mark.parametrize("make", [llama, bert, t5])
+@pytest.mark.parametrize(
+    "make", [llama, bert, t5, gpt2, falcon, mixtral, mixtral_in_a_loop, gpt_oss]
+)
 @pytest.mark.parametrize(
     ("dtype", "weights", "error"),
     [(torch.float32, None, 1e-5), (torch.bfloat16, None, 0.03), (torch.float32, "int8", 0.03)],
 )
-def test_the_logits_agree_and_no_weight_is_unpacked(make, dtype, weights, error, monkeypatch):
+def test_the_logits_agree_and_no_weight_is_unpacked(make, dtype, weights, error, no_unpacking):
     model = make().eval().to(dtype)
-    expected, keys, count = logits(model), list(model.state_dict()), model.num_parameters()
+    expected, count = logits(model), model.num_parameters()
     convert(model, weights)
-    assert {type(x) for x in model.modules() if isinstance(x, nn.Linear)} == {PackedLinear}
-    assert (list(model.state_dict()), model.num_parameters(), model.dtype) == (keys, count, dtype)
-    monkeypatch.setattr(tiers.Prepacked, "unpack", lambda _: pytest.fail("a weight was unpacked"))
+    plain = [name for name, x in model.named_parameters() if type(x) is not PackedWeight]
+    assert all(re.search(PLAIN, name) for name in plain)
+    assert (model.num_parameters(), model.dtype) == (count, dtype)
     assert (logits(model) - expected).norm() < error * expected.norm()
 
 
-@pytest.mark.parametrize("make", [llama, bert, t5])
+@pytest.mark.parametrize("make", [llama, bert, t5, gpt2])
 @pytest.mark.parametrize(("compute", "error"), [(None, 1e-5), ("int8", 0.03)])
 def test_in_int4_it_is_the_plain_model_with_the_rounded_weights(make, compute, error, tmp_path):
     model = convert(make().eval(), "int4", compute=compute)
     model.save_pretrained(tmp_path)
     expected = logits(type(model).from_pretrained(tmp_path))
     assert (logits(model) - expected).norm() < error * expected.norm()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit.:FutureWarning")
+@pytest.mark.parametrize("make", [llama, gpt2, falcon, mixtral])
+def test_it_compiles_to_one_graph_of_packed_products(make, no_unpacking):
+    model = convert(make().eval(), "int8")
+    with torch.inference_mode():
+        graph = torch.compile(model, backend="aot_eager", fullgraph=True)
+        assert_close(graph(TOKENS).logits, model(TOKENS).logits)
+
+
+def test_mobilebert_unpacks_the_weights_that_it_reads_only_once(request):
+    sizes = SIZES | {"embedding_size": 16, "intra_bottleneck_size": 16, "intermediate_size": 20}
+    model = transformers.MobileBertForMaskedLM(transformers.MobileBertConfig(**sizes)).eval()
+    expected = logits(model).float()
+    logits(convert(model))
+    request.getfixturevalue("no_unpacking")
+    assert_close(logits(model).float(), expected)
 
 
 def test_it_generates_the_same_tokens():
@@ -71,7 +120,7 @@ def test_it_generates_the_same_tokens():
     assert torch.equal(convert(model).generate(TOKENS, **options), expected)
 
 
-@pytest.mark.parametrize("make", [llama, bert])
+@pytest.mark.parametrize("make", [llama, bert, gpt2, mixtral])
 def test_a_converted_model_is_saved_as_a_plain_one(make, tmp_path):
     model = make().eval()
     model.save_pretrained(tmp_path / "plain")

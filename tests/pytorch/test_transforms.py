@@ -1,7 +1,6 @@
 """A converted model gives the plain one's numbers under torch's tracers and transforms."""
 
 import io
-from copy import deepcopy
 
 import pytest
 import torch
@@ -11,12 +10,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-import tiers
 from tiers.torch import convert
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning",
-    "ignore:`torch.jit.:FutureWarning",
+    "ignore:`(torch.jit.|isinstance.treespec):FutureWarning",
     "ignore:The PyTorch API of nested tensors",
 )
 #: A tracer sees the first, and its graph is run on the second.
@@ -31,7 +29,9 @@ def tied():
 
 
 def exported(model):
-    torch.export.save(torch.export.export(model, (EXAMPLE,)), file := io.BytesIO())
+    torch.export.save(
+        torch.export.export(model, (EXAMPLE,)).run_decompositions(), file := io.BytesIO()
+    )
     file.seek(0)
     return torch.export.load(file).module()(TOKENS)
 
@@ -87,22 +87,52 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("format", [None, "int4"])
+@pytest.mark.parametrize(("format", "small"), [(None, -1), (None, 99), ("int4", -1)])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
-def test_it_gives_the_plain_models_numbers(use, format):
-    model, plain = convert(tied(), format), tied()
+def test_it_gives_the_plain_models_numbers(use, format, small, monkeypatch):
+    monkeypatch.setattr("tiers.torch.store.SMALL", small)
+    model, plain = convert(tied().requires_grad_(small < 0), format), tied()
     plain.load_state_dict(model.state_dict())
     assert_close(use(model), use(plain))
 
 
-@pytest.mark.parametrize(
-    "trace", [torch.fx.symbolic_trace, lambda model: torch.compile(model, backend="aot_eager")]
-)
-def test_fx_and_torch_compile_keep_the_packed_product(trace, monkeypatch):
-    model = convert(tied(), "int8", compute="int8")
-    monkeypatch.setattr(tiers.Prepacked, "unpack", lambda _: pytest.fail("a weight was unpacked"))
-    with torch.no_grad():
-        assert torch.equal(trace(deepcopy(model))(TOKENS), model(TOKENS))
+def compiled(model):
+    return torch.compile(model, backend="aot_eager", fullgraph=True)
+
+
+@pytest.mark.parametrize("trace", [torch.fx.symbolic_trace, compiled])
+def test_fx_and_torch_compile_keep_the_packed_product(trace, no_unpacking):
+    for _ in range(2):  # The second model gets the first one's graph, with its own weights.
+        model = convert(tied(), "int8", compute="int8")
+        with torch.no_grad():
+            traced = trace(model)
+            for tokens in TOKENS, torch.arange(6).view(3, 2):
+                assert torch.equal(traced(tokens), model(tokens))
+    model.to("cpu")
+
+
+def test_a_compiled_model_follows_writes_and_passes_gradients():
+    model, x = convert(tied()[1:].requires_grad_(False)), X.clone().requires_grad_()
+    graph = compiled(model)
+    for write in (model[0].weight.neg_, model[0].reset_parameters):
+        write()
+        assert_close(*((y := f(x), torch.autograd.grad(y.sum(), x)) for f in (graph, model)))
+
+
+@torch.no_grad()
+def test_compiled_code_may_read_a_weight_but_not_write_to_it():
+    layer = convert(nn.Linear(8, 3))
+    assert torch.equal(compiled(lambda: layer.weight[1:].T * 2)(), layer.weight[1:].T * 2)
+    with pytest.raises(RuntimeError, match="compiled code cannot write to a packed weight"):
+        compiled(lambda: layer.weight[0].zero_())()
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("fused", [False, True])
+def test_torchs_transformer_compiles_to_packed_products(fused, no_unpacking):
+    layer, x = nn.TransformerEncoderLayer(8, 2, 12, batch_first=fused).eval(), X.expand(2, 3, 8)
+    expected = layer(x)
+    assert_close(compiled(convert(layer))(x), expected)
 
 
 @pytest.mark.parametrize("jit", [torch.jit.script, lambda layer: torch.jit.trace(layer, X)])

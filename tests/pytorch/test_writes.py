@@ -89,9 +89,12 @@ def change_both(change, *layers):
         change(layer)
 
 
+@pytest.mark.parametrize("small", [-1, 10**6])
 @pytest.mark.parametrize("change", WRITES + OTHER_CHANGES)
-def test_a_change_to_a_layer_takes_effect(change):
+def test_a_change_to_a_layer_takes_effect(change, small, monkeypatch):
+    monkeypatch.setattr("tiers.torch.store.SMALL", small)
     plain, packed = pair()
+    packed(X)
     change_both(change, plain, packed)
     assert_close(packed(X), plain(X))
     assert packed.weight.tolist() == plain.weight.tolist()
@@ -104,7 +107,7 @@ def test_a_write_to_rounded_weights_is_rounded(write, mode):
     plain, packed = pair("int8")
     with mode():
         change_both(write, plain, packed)
-    assert packed.weight.store.packed.dtype.name == "int8"
+    assert packed.weight.store.pieces[0].dtype.name == "int8"
     assert_close(packed(X), convert(plain, "int8")(X))
 
 
@@ -173,9 +176,9 @@ def test_holding_a_state_dict_costs_a_call_no_pass_over_it(monkeypatch):
 
 def test_reading_a_weight_does_not_round_it_again():
     layer = convert(nn.Linear(19, 150).bfloat16(), "int8")
-    packed = layer.weight.store.packed
+    packed = layer.weight.store.pieces
     pickle.dumps(layer.state_dict()), layer.weight.T.sum()
-    assert layer.weight.store.packed is packed
+    assert layer.weight.store.pieces is packed
 
 
 def test_a_view_from_inference_mode_can_be_written_outside_it():

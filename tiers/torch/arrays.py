@@ -13,6 +13,8 @@ from torch.autograd import forward_ad
 
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 
+#: A view's shape, strides and offset.
+Geometry = tuple[tuple[int, ...], tuple[int, ...], int]
 BFLOAT16 = as_dtype("bfloat16")
 PLAIN = torch.Tensor, torch.nn.Parameter, type(None)
 #: torch's dispatch keys for a dense CPU tensor in an ordinary call. Tracing, `vmap`, nested tensors
@@ -27,6 +29,10 @@ def name_of(dtype: torch.dtype) -> str:
     if name not in DTYPE_NAMES and name != "bool":
         raise TypeError(f"gemm does not take {dtype}. Use one of {', '.join(DTYPE_NAMES)}.")
     return name
+
+
+def geometry_of(x: torch.Tensor) -> Geometry:
+    return tuple(x.shape), x.stride(), x.storage_offset()
 
 
 def is_ordinary(x: torch.Tensor, bias: torch.Tensor | None = None) -> bool:

@@ -1,40 +1,54 @@
-"""`convert`: finds a model's linear layers and the modules tied to them, and packs the weights."""
+"""`convert`: finds the weights that a model multiplies by, packs them, and says what it left."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from tiers.torch.arrays import name_of
-from tiers.torch.layers import Compute, PackedLinear
-from tiers.torch.store import FORMATS
+from tiers.torch.layers import PackedLayer, order_of, packed_class
+from tiers.torch.store import FORMATS, Compute, Packing
 from tiers.torch.weights import PackedWeight, packed_parameter, save_plain
 
 Model = TypeVar("Model", bound=nn.Module)
+#: From this width, attention in 32 bits or more gains from packed weights.
+LEAST_WIDTH = 512
+#: A parameter's full name, the module that holds it, and its name there.
+Place = tuple[str, nn.Module, str]
 
 
-def convert(model: Model, weights: str | None = None, *, compute: Compute = None) -> Model:
-    """Make each `nn.Linear` of a CPU model an inference layer on prepacked weights, in place.
+def convert(
+    model: Model,
+    weights: str | None = None,
+    *,
+    compute: Compute = None,
+    skip: str | Iterable[str] = (),
+) -> Model:
+    """Make a CPU model multiply by prepacked weights, in place, and log what was packed.
 
-    The packed weights replace the plain ones, also in a module that is tied to them.
-    ``state_dict`` keeps its keys and gives plain tensors, and a weight that is written to is packed
-    again. The layers follow ``torch.set_num_threads``. Gradients pass through them, but a backward
-    pass that asks for a packed weight's own raises a RuntimeError.
+    It packs linear layers, GPT-2's `Conv1D`, the projections of `nn.MultiheadAttention`, and the
+    experts of `transformers`' models. The packed weights replace the plain ones, also in a module
+    that is tied to them. ``state_dict`` keeps its keys and gives plain tensors, and a weight that
+    is written to is packed again. Gradients pass through frozen layers.
 
     Parameters
     ----------
     model : nn.Module
-        Subclasses of `nn.Linear` in it are left alone, since they may do more than multiply.
-        So is an `nn.TransformerEncoderLayer` that torch can run as one fused operator.
     weights : {None, "int8", "int4"}
         None keeps the dtype. The others round the weights to 8 or 4 bits, with a scale for each
         block of 32 inputs.
     compute : {None, "int8"}
         "int8" lets layers with rounded weights round their inputs too, as in `tiers.gemm`.
+    skip : str or iterable of str
+        The modules or weights to leave, each by its name or by whole parts of it, such as
+        ``"lm_head"`` or ``"layers.*.mlp"``.
 
     Returns
     -------
@@ -49,40 +63,65 @@ def convert(model: Model, weights: str | None = None, *, compute: Compute = None
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
-    if weights not in list(FORMATS):
+    if weights not in FORMATS:
         raise ValueError(f"weights must be {' or '.join(map(repr, FORMATS))}, not {weights!r}.")
-    if compute not in (None, "int8"):
-        raise ValueError(f"compute must be None or 'int8', not {compute!r}.")
+    check_compute(compute)
     if compute and not weights:
         raise ValueError("compute='int8' needs rounded weights: pass weights='int8' or 'int4'.")
-    fused = {part for module in model.modules() if _is_fused(module) for part in module.children()}
-    layers = {name: x for name, x in model.named_modules() if _is_linear(x) and x not in fused}
-    for name, layer in layers.items():  # A model that is refused stays as it was.
-        _check(layer.weight, f"{name}.weight".lstrip("."), weights)
-
-    places = defaultdict(list)  # Every module and attribute that holds each weight.
-    for module in model.modules():
-        for name, held in module.named_parameters(recurse=False, remove_duplicate=False):
-            places[_identity(held)].append((module, name))
+    places = find_places(model)
+    left = dict.fromkeys(() if weights else _in_narrow_attention(model), "too small to gain")
+    left |= dict.fromkeys(_matching(places, [skip] if isinstance(skip, str) else skip), "skipped")
+    packings = {}
+    for identity, holders in places.items():  # A model that is refused stays as it was.
+        if identity not in left and (packing := packing_for(holders)):
+            name, module, attribute = holders[0]
+            _check(getattr(module, attribute), name, weights)
+            packings[identity] = packing._replace(format=weights, compute=compute)
     # One weight at a time, so that each plain one is freed before the next is packed.
-    for identity in {_identity(layer.weight) for layer in layers.values()}:
-        _replace(places[identity], weights)
-    for layer in layers.values():
-        layer.__class__ = PackedLinear  # It keeps its hooks, and its place in every parent.
-        layer.format, layer.compute = weights, compute
+    for identity, packing in packings.items():
+        install(places[identity], packed_parameter(getattr(*places[identity][0][1:]), packing))
+    logging.getLogger("tiers.torch").warning(_summary(places, left))
     return model
 
 
-def _is_linear(module: nn.Module) -> bool:
-    # Pruning and weight_norm compute `weight` anew in each call, from other parameters.
-    return type(module) in (nn.Linear, PackedLinear) and isinstance(module.weight, nn.Parameter)
+def check_compute(compute: object) -> None:
+    if compute not in (None, "int8"):
+        raise ValueError(f"compute must be None or 'int8', not {compute!r}.")
 
 
-def _is_fused(module: nn.Module) -> bool:
-    """torch's fused operator reads the weights itself, and treats masks unlike the parts do."""
-    if not isinstance(module, nn.TransformerEncoderLayer):
-        return False
-    return bool(getattr(module.self_attn, "batch_first", False) and module.activation_relu_or_gelu)
+def find_places(model: nn.Module) -> dict[Hashable, list[Place]]:
+    """Return the places that hold each of a model's parameters."""
+    places = defaultdict(list)
+    for prefix, module in model.named_modules(remove_duplicate=False):
+        for name, held in module.named_parameters(prefix, recurse=False, remove_duplicate=False):
+            places[_identity(held)].append((name, module, name.rpartition(".")[2]))
+    return places
+
+
+def packing_for(holders: list[Place]) -> Packing | None:
+    """Return how to pack a weight, if one of its holders is known to multiply by it."""
+    for _, module, name in holders:
+        weight = getattr(module, name)
+        if type(weight) not in (nn.Parameter, PackedWeight) or weight.layout != torch.strided:
+            return None
+        if name == "weight" and weight.ndim == 2 and (order := order_of(module)):
+            return Packing(transposed=order == "kn")
+        if isinstance(module, nn.MultiheadAttention) and name.endswith("_proj_weight"):
+            return Packing(parts=3 if name == "in_proj_weight" else 1)
+        # transformers gives this attribute to the modules that hold a stack of experts.
+        if weight.ndim == 3 and name.endswith("_proj") and hasattr(module, "is_transposed"):
+            return Packing(transposed=module.is_transposed)
+    return None
+
+
+def install(holders: list[Place], weight: PackedWeight) -> None:
+    """Put a packed weight in each of its places."""
+    for _, module, name in holders:
+        setattr(module, name, weight)
+        if save_plain not in module._state_dict_hooks.values():
+            module.register_state_dict_post_hook(save_plain)
+        if order_of(module) and not isinstance(module, PackedLayer):
+            module.__class__ = packed_class(module.__class__)  # It keeps its hooks and its parents.
 
 
 def _identity(weight: Tensor) -> Hashable:
@@ -95,16 +134,48 @@ def _identity(weight: Tensor) -> Hashable:
 def _check(weight: Tensor, name: str, format: str | None) -> None:
     if not weight.is_cpu:
         raise ValueError(f"{name} is on {weight.device}, but convert is for models on the CPU.")
-    if type(weight) not in (nn.Parameter, PackedWeight) or weight.layout != torch.strided:
-        raise TypeError(f"{name} is not a plain dense tensor, so it cannot be packed.")
     name_of(weight.dtype)
     if format and not (weight.is_floating_point() and weight.isfinite().all()):
         raise ValueError(f"{name} cannot be rounded to {format}: it must hold finite real floats.")
 
 
-def _replace(holders: list[tuple[nn.Module, str]], format: str | None) -> None:
-    packed = packed_parameter(getattr(*holders[0]), format)
-    for module, name in holders:
-        setattr(module, name, packed)
-        if save_plain not in module._state_dict_hooks.values():
-            module.register_state_dict_post_hook(save_plain)
+def _in_narrow_attention(model: nn.Module) -> Iterator[Hashable]:
+    """Find the weights on which torch would spend longer calling us than multiplying."""
+    for module in model.modules():
+        # Such a layer runs as one operator, so its weights go with those of its attention.
+        fused = isinstance(module, nn.TransformerEncoderLayer)
+        attention = module.self_attn if fused else module
+        narrow = isinstance(attention, nn.MultiheadAttention) and attention.embed_dim < LEAST_WIDTH
+        if narrow and (attention.batch_first or not fused):
+            yield from (_identity(x) for x in module.parameters() if x.dtype.itemsize >= 4)
+
+
+def _matching(places: dict[Hashable, list[Place]], patterns: Iterable[str]) -> set[Hashable]:
+    found = set()
+    for pattern in patterns:
+        if not isinstance(pattern, str):
+            raise TypeError(f"skip must hold names, not a {type(pattern).__name__}.")
+        glob = f"*.{pattern}.*"
+        named = {key for key, x in places.items() if any(fnmatchcase(f".{y[0]}.", glob) for y in x)}
+        if not named:
+            raise ValueError(f"skip names {pattern!r}, but the model has no such module or weight.")
+        found |= named
+    return found
+
+
+def _summary(places: dict[Hashable, list[Place]], reasons: dict[Hashable, str]) -> str:
+    """Say what share of the parameters is packed, and name the largest matrices that are not."""
+    total = packed = 0
+    left: Counter[tuple[str, str]] = Counter()
+    for identity, ((name, module, attribute), *_) in places.items():
+        weight = getattr(module, attribute)
+        size = 0 if nn.parameter.is_lazy(weight) else weight.numel()
+        total += size
+        if type(weight) is PackedWeight:
+            packed += size
+        elif size and weight.ndim > 1:
+            why = reasons.get(identity, type(module).__name__)
+            left[re.sub(r"(?<=\.)\d+(?=\.)", "*", name), why] += size
+    lines = [f"tiers.torch.convert packed {packed / max(total, 1):.1%} of {total:,} parameters."]
+    lines += [f"  It left {x[0]} ({size / total:.1%}, {x[1]})." for x, size in left.most_common(5)]
+    return "\n".join(lines + [f"  It left {len(left) - 5} smaller ones."] * (len(left) > 5))

@@ -1,99 +1,132 @@
-"""The layer that `convert` puts in the place of `torch.nn.Linear`."""
+"""The linear layers of a converted model, which go straight to the packed product.
+
+Any module's own code can multiply by a packed weight, but torch then takes some tens of
+microseconds to hand us the operators.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Literal, NoReturn
+from functools import cache
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
+from torch._C import _len_torch_dispatch_stack
+from torch.nn.functional import linear
 
-import tiers
-from tiers.torch.arrays import is_ordinary, to_array, to_tensor
-from tiers.torch.weights import PackedWeight, packed_parameter
+from tiers.torch.arrays import is_ordinary
+from tiers.torch.products import multiply
+from tiers.torch.weights import PackedWeight, packed_parameter, refuse_gradient
 
-Compute = Literal["int8"] | None
+#: The `forward` methods that are only ``x @ weight + bias``, and the order of their weight's axes.
+ORDERS = {"Linear.forward": "nk", "FalconLinear.forward": "nk", "Conv1D.forward": "kn"}
 #: The dtypes that `torch.autocast` changes.
 AUTOCAST = {torch.float32, torch.float16, torch.bfloat16}
 NO_JIT = "torch.jit cannot trace a converted layer, nor script one. Use torch.export."
 
 
-class PackedLinear(nn.Linear):
-    """``x @ weight.T + bias`` on a prepacked weight. `convert` turns an `nn.Linear` into one."""
+class PackedLayer(nn.Module):
+    """What `packed_class` adds to the class of a layer."""
 
     weight: Tensor
-    format: str | None = None
-    compute: Compute = None
+    order = "nk"
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_dynamo_compiling():
+            return super().forward(input)
+        if torch.jit.is_tracing():
+            raise RuntimeError(NO_JIT)
         own = self._parameters  # This runs hundreds of times a token, and Module's look-up is slow.
-        if "weight" in own and "bias" in own:  # Pruning and parametrizations take them out.
-            return linear(input, own["weight"], own["bias"], self.compute)
-        return linear(input, self.weight, self.bias, self.compute)
+        weight, bias = own.get("weight"), own.get("bias")
+        # Either may have been replaced, pruned or moved to another device.
+        if type(weight) is not PackedWeight or weight.order != self.order or "bias" not in own:
+            return super().forward(input)
+        store, autocast = weight.store, torch.is_autocast_enabled("cpu")
+        watched = _len_torch_dispatch_stack() or (torch.is_grad_enabled() and weight.requires_grad)
+        if store.is_small and type(input) is Tensor and not (autocast or watched):
+            return linear(input, store.keep() if self.order == "nk" else store.keep().T, bias)
+        if not is_ordinary(input, bias):
+            return super().forward(input)
+        if autocast and {input.dtype, store.dtype} <= AUTOCAST:
+            input = input.to(torch.get_autocast_dtype("cpu"))
+        elif input.dtype is not store.dtype:
+            raise TypeError(f"the input is {input.dtype}, but the layer's weight is {store.dtype}.")
+        if torch.is_grad_enabled():
+            return _Product.apply(input, weight, bias)
+        return multiply(input, store.pieces[0], bias, store.packing)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        was_packed = type(self._parameters.get("weight")) is PackedWeight
+        before = self._parameters.get("weight")
         super()._load_from_state_dict(*args, **kwargs)
         # With assign=True, torch puts the given tensor in the weight's place.
-        if was_packed and self.weight.is_cpu and type(self.weight) is not PackedWeight:
-            self.weight = packed_parameter(self.weight, self.format)
+        if (
+            type(before) is PackedWeight
+            and self.weight.is_cpu
+            and type(self.weight) is nn.Parameter
+        ):
+            self.weight = packed_parameter(self.weight, before.store.packing)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        state = self.__getstate__()  # pickle could not find our class by its name.
+        return _new_layer, (type(self).__bases__[-1],), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        compute, _ = state.pop("compute", None), state.pop("format", None)  # Format 1 has these.
+        super().__setstate__(state)
+        if compute and type(self.weight) is PackedWeight:
+            self.weight.store.packing = self.weight.store.packing._replace(compute=compute)
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise RuntimeError(NO_JIT)
 
     def extra_repr(self) -> str:
-        compute = f", compute={self.compute!r}" if self.compute else ""
-        return f"{super().extra_repr()}, weights={self.format!r}{compute}"
+        if type(self.weight) is not PackedWeight:
+            return super().extra_repr()
+        format, compute, *_ = self.weight.store.packing
+        return f"{super().extra_repr()}, weights={format!r}" + f", compute={compute!r}" * bool(
+            compute
+        )
 
 
-@torch.fx.wrap  # A graph from torch.fx calls this function, and so keeps the packed product.
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None, compute: Compute) -> Tensor:
-    """Multiply by the packed weight, or leave to torch a call that asks for more than numbers."""
-    if type(weight) is not PackedWeight:  # It has been replaced, pruned or moved to another device.
-        return nn.functional.linear(x, weight, bias)
-    if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(linear)(x, weight, bias, compute)
-    if torch.jit.is_tracing():
-        raise RuntimeError(NO_JIT)
-    if not is_ordinary(x, bias):
-        return nn.functional.linear(x, weight, bias)
-    if torch.is_autocast_enabled("cpu") and {x.dtype, weight.dtype} <= AUTOCAST:
-        x = x.to(torch.get_autocast_dtype("cpu"))
-    elif x.dtype is not weight.dtype:
-        raise TypeError(f"the input is {x.dtype}, but the layer's weight is {weight.dtype}.")
-    return (_Product.apply if torch.is_grad_enabled() else _multiply)(x, weight, bias, compute)
+def order_of(module: nn.Module) -> str | None:
+    """Return the order of the weight's axes, if the module is nothing but a linear layer."""
+    if isinstance(module, PackedLayer):
+        return module.order
+    forward = type(module).forward
+    known = getattr(forward, "__module__", "").startswith(("torch.nn.modules.", "transformers."))
+    return ORDERS.get(forward.__qualname__) if known else None
 
 
-def _multiply(x: Tensor, weight: PackedWeight, bias: Tensor | None, compute: Compute) -> Tensor:
-    store, dtype = weight.store, x.dtype
-    if store.format and dtype is torch.float64:  # Quantized weights multiply at most float32.
-        x = x.float()
-    a = to_array(x)
-    result = tiers.gemm(
-        a,
-        store.packed,
-        bias=None if bias is None else to_array(bias),
-        out_dtype=a.dtype,
-        compute=compute,
-        threads=torch.get_num_threads(),
-    )
-    return to_tensor(result) if x.dtype is dtype else to_tensor(result).to(dtype)
+@cache
+def packed_class(kind: Any) -> Any:
+    """Return the subclass that a layer of this class is given."""
+    order = ORDERS[kind.forward.__qualname__]
+    return type(f"Packed{kind.__name__}", (PackedLayer, kind), {"order": order})
+
+
+# Pickled models name these two, so they may not move.
+PackedLinear = packed_class(nn.Linear)
+
+
+def _new_layer(kind: type) -> nn.Module:
+    return object.__new__(packed_class(kind))
 
 
 class _Product(torch.autograd.Function):
     """Gradients pass through a frozen weight, so that the layers around it can be trained."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: PackedWeight, *others: Any) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: PackedWeight, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(weight)
-        return _multiply(x, weight, *others)
+        return multiply(x, weight.store.pieces[0], bias, weight.store.packing)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         wanted, (weight,) = ctx.needs_input_grad, ctx.saved_tensors
-        if wanted[1]:  # Packing would round a small update away.
-            raise RuntimeError(
-                "a weight that tiers.torch.convert has packed is for inference, and has no "
-                "gradients. Freeze it with requires_grad_(False), or train before converting."
-            )
-        dx = dy @ weight.store.read().conj().to(dy.dtype) if wanted[0] else None
-        return dx, None, dy if wanted[2] else None, None  # torch sums dy to the bias's shape.
+        if wanted[1]:
+            refuse_gradient(dy)
+        dx = None
+        if wanted[0]:
+            matrix = weight.lend().to(dy.dtype, copy=True).conj()
+            dx = dy @ (matrix if weight.order == "nk" else matrix.T)
+        return dx, None, dy if wanted[2] else None  # torch sums dy to the bias's shape.

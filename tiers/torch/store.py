@@ -1,102 +1,142 @@
-"""The values of a converted weight: a packed matrix, and at times a plain one that is on loan.
+"""The values of a converted weight: packed matrices, and at times a plain tensor that is on loan.
 
-Views, state dicts and most of torch's operators need plain memory, and whoever has it may write to
-it. So a store unpacks one plain matrix and lends it to all of them. Before each use it *settles*:
-it packs the plain matrix if that has changed, and frees it if nobody else holds it.
+State dicts and most of torch's operators need plain memory, and whoever has it may write to it. So
+a store unpacks one plain tensor and lends it to all of them. Before each use it *settles*: it packs
+the plain tensor if that has changed, and frees it if nobody else holds it.
 """
 
 from __future__ import annotations
 
+import math
+import secrets
 import threading
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch._C import _DisableFuncTorch, _DisableTorchDispatch, _is_alias_of, _is_cow_tensor
 
-import tiers
+import tiers.dispatch
 from tiers.packed.weights.columns import take_columns
-from tiers.torch.arrays import to_array, to_tensor
+from tiers.torch.arrays import geometry_of, to_array, to_tensor
 
-#: For each choice of `convert`'s `weights`, what is prepacked in place of the (k, n) matrix.
-FORMATS: dict[str | None, Callable[[NDArray[Any]], Any]] = {
-    None: lambda matrix: matrix,
-    "int8": lambda matrix: tiers.quantize(matrix, "int8", axis=0, block=32),
-    "int4": lambda matrix: tiers.quantize(matrix, "int4", axis=0, block=32),
-}
+Compute = Literal["int8"] | None
+#: The choices of `convert`'s `weights`.
+FORMATS = None, "int8", "int4"
+#: The format of a weight from a GGUF file. What is written to it is rounded to int8.
+FROM_FILE = "gguf"
+#: In 32 bits or more, torch multiplies by a weight of this size before we could call `gemm`.
+SMALL = 2**17
+#: Each store, by the number in its `handle`.
+STORES: weakref.WeakValueDictionary[int, Store] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 
 
-def pack(weight: Tensor, format: str | None) -> tiers.Prepacked:
-    """Pack a plain weight, which torch holds as (n, k)."""
-    return tiers.prepack(FORMATS[format](to_array(weight).T))
+class Packing(NamedTuple):
+    """How a weight is cut into *pieces*, each a (k, n) `Prepacked`, and how those are used.
+
+    A weight is an (n, k) matrix, or a stack of them such as a layer's experts.
+    """
+
+    format: str | None = None
+    compute: Compute = None
+    transposed: bool = False  # Its matrices are (k, n).
+    parts: int = 1  # Each matrix is so many that are used apart, such as q, k and v.
+
+    def cut(self, weight: Tensor) -> list[Tensor]:
+        """Return the view of a plain weight that each piece holds."""
+        stack = weight if self.transposed else weight.mT
+        matrices = stack if stack.ndim > 2 else [stack]
+        return [part for matrix in matrices for part in matrix.tensor_split(self.parts, 1)]
+
+    def pack(self, weight: Tensor) -> list[tiers.Prepacked]:
+        """Return the pieces of a plain weight."""
+        pieces: Any = map(to_array, self.cut(weight))
+        if self.format:
+            format = "int8" if self.format == FROM_FILE else self.format
+            pieces = (tiers.quantize(x, format, axis=0, block=32) for x in pieces)
+        return [tiers.prepack(x) for x in pieces]
 
 
 class Store:
-    """A weight and its aliases, such as ``weight.data``, share one of these."""
+    """A weight and its aliases, such as ``weight.data`` and ``weight.T``, share one of these."""
 
-    def __init__(self, packed: tiers.Prepacked, dtype: torch.dtype, format: str | None) -> None:
-        self._packed, self.dtype, self.format = packed, dtype, format
+    def __init__(
+        self, pieces: list[tiers.Prepacked], shape: Any, dtype: torch.dtype, packing: Packing
+    ) -> None:
+        self._pieces, self.shape, self.dtype, self.packing = pieces, tuple(shape), dtype, packing
+        self.is_one_piece = len(shape) == 2 and len(pieces) == 1
+        self.is_small = packing.format is None and dtype.itemsize >= 4 and math.prod(shape) <= SMALL
         self._plain: Tensor | None = None
         self._checksum: int | None = None  # Of the packed values, once a loan has needed it.
+        self._kept: Tensor | None = None
+        STORES[number := secrets.randbits(63)] = self
+        with unobserved():
+            self.handle = torch.tensor(number, device="cpu")  # It stands for us in a graph.
+            self.geometry = geometry_of(torch.empty(shape, device="meta"))
 
     @property
-    def packed(self) -> tiers.Prepacked:
-        """The packed matrix, with every write so far."""
+    def pieces(self) -> list[tiers.Prepacked]:
+        """The packed matrices, with every write so far."""
         plain = self._plain
         if plain is not None and not (_is_cow_tensor(plain) and _holders(plain)):
             self.settle()
-        return self._packed
+        return self._pieces
 
-    def read(self, rows: NDArray[np.intp] | None = None) -> Tensor:
-        """Return a copy of the weight, or of some of its rows, in any layout."""
-        return _unpack(self.packed, rows).to(self.dtype)
+    def read_rows(self, rows: Tensor) -> Tensor:
+        """Return a copy of some rows of a weight that is one (n, k) matrix."""
+        return _numbers(take_columns(self.pieces[0], to_array(rows))).T.to(self.dtype).contiguous()
 
     def lend(self) -> Tensor:
-        """Return the plain matrix. A write to it, or to any view of it, reaches the weight."""
-        with _alone():
+        """Return the plain tensor. A write to it, or to any view of it, reaches the weight."""
+        with unobserved():
             self.settle()
             if (plain := self._plain) is None:
-                plain, self._checksum = self._make_plain(), None
+                plain, self._checksum = self._unpack(), None
                 _mark(plain)
             loan, self._plain = plain.detach(), plain
         self.track(loan)
         return loan
 
+    def keep(self) -> Tensor:
+        """Return a loan that lasts as long as the store, so that it is never unpacked again."""
+        if self._kept is None:
+            self._kept = self.lend()
+        return self._kept
+
     def track(self, x: Any) -> None:
-        """If `x` holds the plain matrix, take that back when `x` goes as its last holder."""
+        """If `x` holds the plain tensor, take that back when `x` goes as its last holder."""
         if type(x) is Tensor and (plain := self._plain) is not None and _is_alias_of(x, plain):
             weakref.finalize(x, self._take_back).atexit = False
 
     def settle(self) -> None:
         """Take in what was written. If it cannot be packed, undo it and raise."""
-        with _alone():
+        with unobserved():
             if (plain := self._plain) is None:
                 return
             held = _holders(plain) > 0
             if self._has_changed(plain, held):
                 try:
-                    self._packed = pack(plain, self.format)
+                    self._pieces = self.packing.pack(plain)
                 except ValueError as error:
                     raise ValueError(f"a write to a packed weight was undone: {error}") from None
                 finally:
-                    if self.format:  # The holders must see the values that the layer uses.
-                        plain.copy_(_unpack(self._packed))
+                    if self.packing.format:  # The holders must see the values that the layer uses.
+                        self._unpack(plain)
                     self._checksum = _checksum(plain)
             _mark(plain)
             self._plain = plain if held else None
 
     def _take_back(self) -> None:
-        with _alone(), suppress(ValueError):  # A finalizer cannot raise, so `settle` will.
+        with unobserved(), suppress(ValueError):  # A finalizer cannot raise, so `settle` will.
             if (plain := self._plain) is not None and _holders(plain) == 1:
                 if self._has_changed(plain, held=False):
-                    self._packed = pack(plain, self.format)
+                    self._pieces = self.packing.pack(plain)
                 self._plain = None
 
     def _has_changed(self, plain: Tensor, held: bool) -> bool:
@@ -104,18 +144,18 @@ class Store:
         if _is_cow_tensor(plain) and (held or self._checksum is None):
             return False
         if self._checksum is None:
-            self._checksum = _checksum(self._make_plain())
+            self._checksum = _checksum(self._unpack())
         return _checksum(plain) != self._checksum
 
-    def _make_plain(self) -> Tensor:
-        return _unpack(self._packed).to(
-            self.dtype, copy=True, memory_format=torch.contiguous_format
-        )
+    def _unpack(self, plain: Tensor | None = None) -> Tensor:
+        plain = torch.empty(self.shape, dtype=self.dtype, device="cpu") if plain is None else plain
+        for piece, place in zip(self._pieces, self.packing.cut(plain), strict=True):
+            place.copy_(_numbers(piece.unpack()))
+        return plain
 
 
-def _unpack(packed: tiers.Prepacked, rows: NDArray[np.intp] | None = None) -> Tensor:
-    found = packed.unpack() if rows is None else take_columns(packed, rows)
-    return to_tensor(found if isinstance(found, np.ndarray) else found.dequantize()).T
+def _numbers(x: Any) -> Tensor:
+    return to_tensor(x if isinstance(x, np.ndarray) else x.dequantize())
 
 
 def _checksum(plain: Tensor) -> int:
@@ -137,7 +177,7 @@ def _holders(plain: Tensor) -> int:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def unobserved() -> Iterator[None]:
     """Keep out other threads, and what the caller has on: inference mode, tracers, transforms."""
     with _lock, torch.inference_mode(False), _DisableTorchDispatch(), _DisableFuncTorch():
         yield

@@ -1,15 +1,18 @@
-"""A weight matrix that is stored prepacked, and is a tensor to the code around it.
+"""A weight that is stored prepacked, and is a tensor to the code around it.
 
-Models read their layers' weights for many reasons: for the dtype, to count or save them, or to tie
-an embedding to them. So a converted weight stays a parameter. It answers questions about its shape
-by itself, looks up rows in the packed form, and borrows its store's plain matrix for anything else.
+Models multiply by their weights in many ways, and also read them for the dtype, to count or save
+them, or to tie an embedding to them. So a converted weight stays a parameter, and torch hands it
+each operator. Those of `products` use the packed form, and the others borrow the plain one.
 """
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache, partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -17,22 +20,36 @@ from torch.utils._pytree import tree_leaves, tree_map_, tree_map_only
 
 import tiers
 from tiers.core.operands.pickles import check_pickle_version
-from tiers.torch.arrays import is_ordinary, to_array
-from tiers.torch.store import Store, pack
+from tiers.torch import tracing
+from tiers.torch.arrays import Geometry, geometry_of, is_ordinary, to_array, to_tensor
+from tiers.torch.products import PRODUCTS
+from tiers.torch.store import STORES, Packing, Store, unobserved
+from tiers.torch.tracing import called_by
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
+aten = torch.ops.aten
+#: The views that a model may take of a weight on its way to a product.
+VIEWS = {
+    *("aten::t", "aten::transpose.int", "aten::permute", "aten::expand", "aten::view"),
+    *("aten::select.int", "aten::split.Tensor", "aten::split_with_sizes"),
+}
 
 
 class PackedWeight(Tensor):
-    """A tensor of shape (n, k) that has no memory of its own, only a `Store`."""
+    """A view of a `Store`, with no memory of its own."""
 
-    store: Store
+    handle: Tensor
+    store: Store  # It is None in the stand-in with which torch.compile traces.
+    order: str | None  # "nk" or "kn" if it is the whole of a store of one piece
 
-    def __new__(cls, store: Store) -> PackedWeight:
-        with torch.inference_mode(False):  # A parameter must be usable outside that mode too.
-            weight = Tensor._make_wrapper_subclass(cls, store.packed.shape[::-1], dtype=store.dtype)
+    def __new__(cls, handle: Tensor, geometry: Geometry, dtype: Any = None) -> PackedWeight:
+        store: Any = STORES[handle.item()] if type(handle) is Tensor else None
+        with torch._C._InferenceMode(False):  # A parameter must be usable outside that mode.
+            weight = Tensor._make_wrapper_subclass(cls, *geometry, dtype=dtype or store.dtype)
         torch._C._set_throw_on_mutable_data_ptr(weight)  # Using its null address would crash.
-        weight.store = store
+        weight.handle, weight.store, weight.order = handle, store, None
+        if store and geometry == store.geometry and store.is_one_piece:
+            weight.order = "kn" if store.packing.transposed else "nk"
         return weight
 
     @classmethod
@@ -40,21 +57,39 @@ class PackedWeight(Tensor):
         """Run any of torch's operators that has such a weight among its arguments."""
         if torch.compiler.is_dynamo_compiling():
             return torch.compiler.disable(cls.__torch_dispatch__)(func, types, args, kwargs)
-        if func is torch.ops.aten.detach.default:
-            return PackedWeight(args[0].store)
-        if func is torch.ops.aten.embedding.default and is_ordinary(args[1]):
-            return _look_up(args[0].store, args[1])
+        name, kwargs = func.name(), kwargs or {}
+        if name == "aten::detach":
+            return cls(args[0].handle, geometry_of(args[0]), args[0].dtype)
+        packed = partial(_view, func) if name in VIEWS else PRODUCTS.get(name)
+        if packed and not _are_traced(args) and (result := packed(*args, **kwargs)) is not None:
+            return result
         if torch.Tag.inplace_view in func.tags:
             raise RuntimeError(f"{func} cannot change a packed weight. Assign to its .data.")
+        # In inference mode, torch leaves it to us to reduce `linear` and the like to `mm`.
+        nested = getattr(args[0], "is_nested", False)
+        if not nested and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+            return result
+        return (_trace if _are_traced(tree_leaves(args)) else _borrow)(func, args, kwargs)
 
-        given = args, kwargs or {}
-        plain = tree_map_only(cls, lambda weight: weight.store.lend(), given)
-        result = func(*plain[0], **plain[1])
-        for weight in tree_leaves(given):
-            if isinstance(weight, cls):
-                weight.store.settle()
-                tree_map_(weight.store.track, result)
-        return result
+    def lend(self) -> Tensor:
+        """Return this view of the store's plain tensor."""
+        loan = self.store.lend()
+        if geometry_of(self) != self.store.geometry:
+            with unobserved():
+                loan = loan.as_strided(*geometry_of(self)).detach()
+            self.store.track(loan)
+        return loan
+
+    @tracing.OnlyForCompile
+    def __tensor_flatten__(self) -> Any:
+        return ["handle"], (self.storage_offset(), self.dtype)
+
+    @staticmethod
+    def __tensor_unflatten__(inner: Any, facts: Any, shape: Any, strides: Any) -> PackedWeight:
+        return PackedWeight(inner["handle"], (tuple(shape), tuple(strides), facts[0]), facts[1])
+
+    def _stable_hash_for_caching(self) -> str:
+        return f"{geometry_of(self)} {self.dtype} {self.requires_grad}"
 
     @property
     def data(self) -> Tensor:
@@ -63,9 +98,10 @@ class PackedWeight(Tensor):
     @data.setter
     def data(self, values: Tensor) -> None:
         """`Module.to` and many loaders replace a parameter's values in this way."""
-        if getattr(values, "store", None) is not self.store:
-            self.store = _store_of(values, self.store.format)
-            Tensor.data.__set__(self, PackedWeight(self.store))
+        if type(values) is not PackedWeight or values.store is not self.store:
+            values = packed_parameter(values, self.store.packing)
+        Tensor.data.__set__(self, values)
+        self.handle, self.store, self.order = values.handle, values.store, values.order
 
     def set_(self, source: Tensor) -> Tensor:
         """Parametrizations replace the values in this way."""
@@ -82,38 +118,109 @@ class PackedWeight(Tensor):
 
     def numpy(self, *, force: bool = False) -> NDArray[Any]:
         """Return a read-only copy. A writable array would slow each call while it is held."""
-        array = self.store.read().contiguous().numpy()
+        array = self.lend().clone().numpy()
         array.flags.writeable = False
         return array
 
     def __dlpack__(self, **options: Any) -> Any:
         loan = self.store.lend()
         loan.view(torch.uint8).numpy()  # It tells the store that writes may go unseen.
-        return loan.__dlpack__(**options)
+        return self.lend().__dlpack__(**options)
 
     def tolist(self) -> list[Any]:
-        return self.store.read().tolist()
+        return self.lend().tolist()
 
     def __repr__(self, **_: Any) -> str:
-        return f"PackedWeight({tuple(self.shape)}, {self.dtype}, weights={self.store.format!r})"
+        format = self.store and self.store.packing.format
+        return f"PackedWeight({tuple(self.shape)}, {self.dtype}, weights={format!r})"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         store = self.store
-        return _load, (PICKLE_VERSION, store.packed, store.dtype, store.format, self.requires_grad)
+        values = [_to_saved(piece) for piece in store.pieces]
+        facts = store.shape, tuple(store.packing), geometry_of(self)
+        return _load, (PICKLE_VERSION, values, store.dtype, facts, self.requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        load, arguments = self.__reduce_ex__(None)  # A Prepacked never changes, so both share it.
-        return load(*arguments)
+        store = self.store  # A Prepacked never changes, so both share the pieces.
+        copy = Store(store.pieces, store.shape, store.dtype, store.packing)
+        return parameter_of(copy, self.requires_grad, geometry_of(self))
 
 
-def packed_parameter(weight: Tensor, format: str | None) -> nn.Parameter:
+tracing.define_replay(PackedWeight)
+
+
+def _are_traced(args: Any) -> bool:
+    return any(type(x) is PackedWeight and x.store is None for x in args)
+
+
+def _view(func: Any, weight: PackedWeight, *args: Any, **kwargs: Any) -> Any:
+    """Return a view, or several, that are packed too. None means that they cut through a piece."""
+    args = tuple(tuple(x) if isinstance(x, list) else x for x in args)
+    piece = weight.store and math.prod(weight.store.pieces[0].shape)
+    found = _geometries(func, geometry_of(weight), piece, *args, **kwargs)
+    if isinstance(found, list):
+        return [PackedWeight(weight.handle, x, weight.dtype) for x in found]
+    return found and PackedWeight(weight.handle, found, weight.dtype)
+
+
+@lru_cache(4096)
+def _geometries(func: Any, geometry: Geometry, piece: int | None, *args: Any, **kwargs: Any) -> Any:
+    """`piece` is the size of one, or None in tracing, where every view stays packed."""
+    with unobserved():  # A tensor on the "meta" device has a geometry and no values.
+        views = func(torch.empty(0, device="meta").as_strided(*geometry), *args, **kwargs)
+    whole = all(piece and x.ndim > 1 and x.numel() % piece == 0 for x in tree_leaves(views))
+    return tree_map_only(Tensor, geometry_of, views) if whole or piece is None else None
+
+
+def _borrow(func: Any, args: Any, kwargs: Any) -> Any:
+    """Run an operator on the plain values, and take in what it writes."""
+    plain = tree_map_only(PackedWeight, PackedWeight.lend, (args, kwargs))
+    result = func(*plain[0], **plain[1])
+    for store in {x.store for x in tree_leaves((args, kwargs)) if type(x) is PackedWeight}:
+        store.settle()
+        tree_map_(store.track, result)
+        # A model that reads a weight in its forward pass will do so in each one.
+        if is_ordinary(store.handle) and called_by("_call_impl"):  # nn.Module's
+            store.keep()
+    return result
+
+
+def _trace(func: Any, args: Any, kwargs: Any) -> Any:
+    """Add an operator to torch.compile's graph."""
+    written = tree_leaves(kwargs.get("out", args[0])) if func._schema.is_mutable else ()
+    if _are_traced(written) or func is aten.view.dtype:
+        raise RuntimeError("compiled code cannot write to a packed weight, nor view its bits.")
+    if func.name() in PRODUCTS:
+        return tracing.record(func, tree_map_only(torch.SymInt, int, args), kwargs)
+    if func.is_view and func is not aten._conj.default:  # A copy would lose what is written to it.
+        return _view(func, *tree_map_only(torch.SymInt, int, args), **kwargs)
+    unpack = partial(tracing.record, aten.clone.default, kwargs={})
+    args, kwargs = tree_map_only(PackedWeight, lambda x: unpack([x]), (args, kwargs))
+    return func(*args, **kwargs)
+
+
+def packed_parameter(weight: Tensor, packing: Packing) -> PackedWeight:
     """Return the parameter that takes the place of `weight`."""
-    return nn.Parameter(PackedWeight(_store_of(weight, format)), weight.requires_grad)
+    plain = weight.lend() if type(weight) is PackedWeight else weight
+    store = Store(packing.pack(plain), weight.shape, weight.dtype, packing)
+    return parameter_of(store, weight.requires_grad)
 
 
-def _store_of(weight: Tensor, format: str | None) -> Store:
-    plain = weight.store.read() if isinstance(weight, PackedWeight) else weight
-    return Store(pack(plain, format), weight.dtype, format)
+def parameter_of(store: Store, trainable: bool, geometry: Geometry | None = None) -> PackedWeight:
+    """Return a parameter over a store: by default, over the whole of it."""
+    floating = store.dtype.is_floating_point or store.dtype.is_complex
+    weight = nn.Parameter(PackedWeight(store.handle, geometry or store.geometry), floating)
+    if floating:
+        weight.register_hook(refuse_gradient)
+    return weight.requires_grad_(trainable)
+
+
+def refuse_gradient(gradient: Tensor | None) -> NoReturn:
+    """Packing would round a small update away."""
+    raise RuntimeError(
+        "a weight that tiers.torch.convert has packed is for inference, and has no gradients. "
+        "Freeze it with requires_grad_(False), or train before converting."
+    )
 
 
 # Pickled models name `save_plain` and `_load`, so these may not move.
@@ -122,21 +229,35 @@ def save_plain(module: nn.Module, state: dict[str, Any], prefix: str, metadata: 
     for key in list(takewhile(lambda key: key.startswith(prefix), reversed(state))):
         # With keep_vars=True the caller has asked for the parameters themselves.
         if type(state[key]) is PackedWeight and not isinstance(state[key], nn.Parameter):
-            state[key] = state[key].store.lend()
+            state[key] = state[key].lend()
 
 
-def _load(
-    version: int, packed: tiers.Prepacked, dtype: torch.dtype, format: str | None, trainable: bool
-) -> nn.Parameter:
+def _load(version: int, values: Any, dtype: torch.dtype, facts: Any, trainable: bool) -> Tensor:
     check_pickle_version("weight", version, PICKLE_VERSION)
-    return nn.Parameter(PackedWeight(Store(packed, dtype, format)), trainable)
+    if version == 1:  # It holds one Prepacked, and the name of its format.
+        return parameter_of(Store([values], values.shape[::-1], dtype, Packing(facts)), trainable)
+    shape, packing, geometry = facts
+    store = Store(list(map(_from_saved, values)), shape, dtype, Packing(*packing))
+    return parameter_of(store, trainable, geometry)
 
 
-def _look_up(store: Store, indices: Tensor) -> Tensor:
-    depth, count = store.packed.shape
-    rows = to_array(indices.flatten())
-    if rows.dtype.kind != "i":
-        raise TypeError(f"an embedding's indices must be integers, not {indices.dtype}.")
-    if rows.size and not 0 <= rows.min() <= rows.max() < count:
-        raise IndexError(f"an index is out of range for an embedding of {count} rows.")
-    return store.read(rows).contiguous().view(*indices.shape, depth)
+def _to_saved(piece: tiers.Prepacked) -> Any:
+    """Give its arrays as tensors, which `torch.save` stores as they are and `torch.load` trusts."""
+    x = piece.unpack()
+    if isinstance(x, np.ndarray):
+        return to_tensor(x)
+    state = x.__getstate__()
+    dtypes = {key: y.dtype.str for key, y in state.items() if isinstance(y, np.ndarray)}
+    # They go as bytes, since torch cannot pickle every dtype.
+    return state | {key: to_tensor(state[key].copy().view(np.uint8)) for key in dtypes}, dtypes
+
+
+def _from_saved(saved: Any) -> tiers.Prepacked:
+    if isinstance(saved, Tensor):
+        return tiers.prepack(to_array(saved))
+    (state, dtypes), x = saved, tiers.BlockQuantized.__new__(tiers.BlockQuantized)
+    x.__setstate__(state | {key: to_array(state[key]).view(y) for key, y in dtypes.items()})
+    return tiers.prepack(x)
+
+
+torch.serialization.add_safe_globals([_load])
