@@ -167,7 +167,7 @@ void run_tiled(int M, int N, int K, float alpha, float *A, float *B, float beta,
     if (M < 0) throw std::invalid_argument("a negative size");
     dim3 gridDim(UP(M, T), UP(N, T));
     dim3 blockDim(T * T);
-    tiled<T>
+    if (M < 1 << 30) tiled<T>
         <<<gridDim, blockDim, 0, stream>>>(M, N, K, alpha, A, B, beta, C);
     if (cudaGetLastError() != cudaSuccess) printf("failed\\n");
 }

@@ -101,16 +101,19 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
     folder = arguments.output_folder(args.out)
 
     print(tables.header(hardware.describe()))
-    if own:
-        forms = {x.name: form_of(x, cases[0], bool(dtypes or files)) for x in own.values()}
-        print(tables.fields([name, form] for name, (form, _) in forms.items() if form))
-        if not (dtypes or files):
-            cases = _cases([], args.sizes, sorted({dtype for _, dtype in forms.values()}))
+    dtype_is_open, own_dtypes = not (dtypes or files), []
+    for hand_in in own.values():
+        form, dtype = form_of(hand_in, cases[0], not dtype_is_open)
+        own_dtypes.append(dtype)
+        print(tables.fields([["form", f"{hand_in.name}: {form or 'unknown'}"]]))
+    if dtype_is_open:
+        cases = _cases([], args.sizes, sorted(set(own_dtypes)))
     records = []
     for case in progress(cases):
         rows = measure(case, contenders, threads, effort)
-        for timer in timers:
-            rows += timer.measure(case, threads, effort)
+        for timer, dtype in zip(timers, own_dtypes, strict=True):
+            if dtype == case.dtype or not dtype_is_open:
+                rows += timer.measure(case, threads, effort)
         _show(tables.case_table(rows, hardware.describe(), baseline))
         records += rows
     _save(records, folder / "ladder.json", ["overview"])

@@ -13,7 +13,7 @@ from tiers.cudasim import compiler
 from tiers.cudasim.launch import Buffer, run_grid
 
 ALIGNMENT = 256  # That of cudaMalloc.
-LAUNCH = r"(?P<kernel>[\w:]+\s*(?:<[^;{}]*?>\s*)??)<<<(?P<sizes>[^;]*?)>>>"
+LAUNCH = r"(?P<kernel>[\w:]+\s*(?:<(?:[^;{}()]|\([^()]*\))*?>\s*)??)<<<(?P<sizes>[^;]*?)>>>"
 
 
 class _Host(ctypes.Structure):

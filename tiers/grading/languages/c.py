@@ -28,8 +28,8 @@ def load(source: Source) -> list[Function]:
     """Compile the file, and return the readings of its function."""
     cpp = source.path.suffix.lower() != ".c"
     name = re.sub(r"^-|[^\w.-]", "_", source.path.stem) + (".cpp" if cpp else ".c")
-    for header in source.path.parent.glob("*.[hH]*"):  # The compiler cannot read UTF-16.
-        if header.name in source.text and header.is_file() and b"\0" in header.read_bytes():
+    for header in source.path.parent.glob("*.h*"):  # The compiler cannot read UTF-16.
+        if header.suffix in (".h", ".hpp") and header.is_file() and b"\0" in header.read_bytes():
             (source.workshop / header.name).write_text(read_text(header), "utf-8")
     code = _own_part(
         source.built("expanded.txt", name, source.text, _expand).read_text("utf-8", "replace")
@@ -72,7 +72,8 @@ def readings(declared: Declaration, call: Callable[..., None], **more: Any) -> l
 
 
 def _expand(path: Path, flags: list[str]) -> Path:
-    compiler.translate(path, [*flags, "-E"])
+    alone = (x for x in flags if not x.endswith((".c", ".cpp")))  # A user may link other files.
+    compiler.translate(path, [*alone, "-E", "-w"])
     return path.with_suffix(".txt")
 
 

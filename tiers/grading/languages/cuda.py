@@ -22,19 +22,25 @@ from tiers.grading.languages.source import Source, does_not_compile, read_text
 from tiers.testing.frames import to_host
 from tiers.testing.functions import Function
 
-# This stands for the headers that a kernel includes. NVRTC has none, and the simulator only C's.
+# These stand for the headers that a kernel includes. NVRTC has none, and the simulator only C's.
 BEGINNING = """
-#ifdef __CUDACC_RTC__
-typedef int int32_t; typedef unsigned uint32_t; typedef long long int64_t;
-#else
+#ifndef __CUDACC_RTC__
 #include <assert.h>
 #include <float.h>
-#include <stdint.h>
+#include <limits.h>
 #include <string.h>
 #endif
 typedef unsigned uint;
 namespace std { using ::size_t; using ::min; using ::max; }
 #line 1
+"""
+STDINT = """
+#ifdef __CUDACC_RTC__
+typedef int int32_t; typedef unsigned uint32_t;
+typedef long long int64_t; typedef unsigned long long uint64_t;
+#else
+#include <stdint.h>
+#endif
 """
 # This follows the hand-in's code. A macro may be any expression, so the compiler works them out.
 ENDING = """
@@ -68,7 +74,7 @@ INCLUDE = r"(?m)^[ \t]*#[ \t]*include[ \t]*"
 
 def load(source: Source) -> list[Function]:
     """Compile the file, and return the readings of its function."""
-    code = _with_neighbours(source.text, source.path, set())
+    code = _with_neighbours(source.text, source.path.parent, set())
     code = re.sub(INCLUDE + r'[<"](cuda(?!_\w+16)\w*|cublas\w*|device_\w+)\.h[>"]', "", code)
     declared = declarations.find(code, source.function, str(source.path), cuda=True)
     if is_kernel := "__global__" in declared.definition.head:
@@ -104,8 +110,9 @@ def _kernel(code: str, declared: Declaration, macros: tuple[str, ...]) -> list[F
     # CuPy finds a kernel by its name, which C++ would mangle.
     head = rf'((?:void\s+)?__global__\b[^;{{}}"]*\s{declared.name}\s*\()'
     code = re.sub(rf'(?:(?:extern\s+"C"|static)\s+)?{head}', r'extern "C" \1', code)
+    beginning = STDINT * ("stdint" in code) + BEGINNING
     code = re.sub(INCLUDE + r"<(?!cuda_|mma|cooperative)[^>]*>", "", code)
-    code, on_gpu = f"{BEGINNING}{code}\n{ENDING}", device.missing() is None
+    code, on_gpu = f"{beginning}{code}\n{ENDING}", device.missing() is None
     xp, raw_kernel = (device.cupy(), device.cupy().RawKernel) if on_gpu else (np, cudasim.RawKernel)
 
     found, options = xp.zeros((5,), np.int32), (*device.OPTIONS, *macros)
@@ -134,20 +141,18 @@ def _kernel(code: str, declared: Declaration, macros: tuple[str, ...]) -> list[F
     return [function for sides in launches for function in reading(*sides)]
 
 
-def _with_neighbours(code: str, path: Path, seen: set[Path]) -> str:
+def _with_neighbours(code: str, folder: Path, seen: set[Path], name: str = "kernel.cu") -> str:
     """Paste in the files that it includes from its own folder, each only once."""
 
     def pasted(found: re.Match[str]) -> str:
-        if not (header := (path.parent / found[1]).resolve()).is_file():
+        if not (header := (folder / found[1]).resolve()).is_file():
             return found[0]
         if header in seen:
             return ""
         seen.add(header)
-        text, line = (
-            _with_neighbours(read_text(header), header, seen),
-            code.count("\n", 0, found.end()),
-        )
-        return f"#line 1\n{text}\n#line {line + 2}"
+        text = _with_neighbours(read_text(header), header.parent, seen, header.name)
+        next_line = code.count("\n", 0, found.end()) + 2
+        return f'#line 1 "{header.name}"\n{text}\n#line {next_line} "{name}"'
 
     return re.sub(INCLUDE + r'"([^"\n]+)".*', pasted, code)
 

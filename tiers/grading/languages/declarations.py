@@ -68,14 +68,14 @@ class Declaration(NamedTuple):
             )
             taken += [f"{outer} {name}"] * (kind != "stream")
             if kind == "scalar" and pointer:
-                name = f"&(as_real_[{number}] = {name})"
+                name = f"&(reals_[{number}] = {name})"
             given += ["0" if kind == "stream" else f"({real} *){name}" if cpp and pointer else name]
         spaces = re.findall(r"\bnamespace\s+([\w:]+)\s*\{", without_comments(code)) * cpp
         return f"""
 #line 1 "{CALLER}"
 {"".join(f"using namespace {space};" for space in spaces)} {'extern "C"' * cpp}
 __attribute__((visibility("default"))) void hand_in({", ".join(taken)}) {{
-    {"float" if self.dtype == "float32" else "double"} as_real_[{len(given)}];
+    {"float" if self.dtype == "float32" else "double"} reals_[{len(given)}] __attribute__((unused));
     {self.name}({", ".join(given)});
 }}
 """
