@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu import double
 
-from checker.forms import HEADERS, QUICK, SCALARS, SLOW, SQUARE
+from checker.forms import COPIES, HEADERS, KERNEL, LISTS, QUICK, SCALARS, SLOW, SQUARE
 from checker.hand_ins import C
-from tiers import bench
+from tiers import UnsupportedError, bench
 from tiers.bench.cases import Case
 from tiers.bench.timing import Effort
+from tiers.cli import main
 from tiers.grading import timing
 from tiers.grading.finding import hand_ins_among
 from tiers.grading.forms import PLAIN, Fixed
@@ -113,6 +115,10 @@ def test_of_two_products_neither_is_guessed():
     code = C.replace("gemm", "first") + C.replace("gemm", "second")
     with pytest.raises(HandInError, match=r"has first and second: name one, as in a\.c:first"):
         declarations.find(code, None, "a.c")
+    launched = COPIES.replace("gemm", "kernel").replace("solve", "run_naive")
+    assert (
+        declarations.find(launched + C.replace("gemm", "cpu"), None, "", True).name == "run_naive"
+    )
     assert declarations.find(code + C, None, "a.c").name == "gemm"
 
 
@@ -191,6 +197,34 @@ def test_every_timed_call_is_checked_and_returned(saved, monkeypatch):
     assert (record.status, record.note) == ("unsupported", "it multiplies only square matrices")
 
 
+@pytest.mark.slow
+def test_a_kernel_with_scalars_goes_through_cupy(saved, monkeypatch):
+    def launch(kernel, grid, block, args, shared_mem=0):
+        double.run_kernel(kernel.code, kernel.name, grid, block, args, shared_mem)
+
+    monkeypatch.setattr(double.RawKernel, "__call__", launch)
+    text = KERNEL.replace("int N)", "int N, double alpha)").replace(
+        "d_C[i * N + j] = sum", "d_C[j * N + i] += alpha * sum"
+    )
+    text = text.replace("d_A[i * N + p] * d_B[p * N + j]", "d_A[p * N + i] * d_B[j * N + p]")
+    with double.installed():
+        function = saved("a.cu", text).load(True)
+        (record,) = bench.run([function], [9], dtype="float64", max_seconds=0.01)
+    assert "alpha), float64, column-major, adds" in str(function)
+    assert (record.status, record.device) == ("ok", "gpu")
+
+
+@pytest.mark.slow
+def test_bench_times_each_hand_in_in_its_own_dtype(saved, monkeypatch, capsys):
+    monkeypatch.setattr("tiers.cli.bench._save", lambda records, *_: found.extend(records))
+    saved("a.c", SQUARE), saved("b.py", LISTS)
+    found = []
+    assert main(["bench", "a.c", "b.py", "--sizes=8", "--max-seconds=.1", "--time-limit=600"]) == 0
+    own = [(x.subject, x.dtype, x.status) for x in found if x.role == "function"]
+    assert own == [("b.py", "float32", "ok"), ("a.c", "float64", "ok")]
+    assert "a.c: square_dgemm(n, a, b, c), float64, column-major, adds" in capsys.readouterr().out
+
+
 def strassen(a, b):
     if any(size % 2 or size < 2 for size in (*a.shape, b.shape[1])):
         return a @ b
@@ -208,6 +242,8 @@ def test_a_product_can_be_held_to_the_bound_of_strassens_method():
 
     assert check_gemm(strassen, multiple_of=2).failures[0].cause == "lost precision"
     assert check_gemm(strassen, multiple_of=2, compute="strassen").ok
+    with pytest.raises(UnsupportedError, match="no compute='strassen'"):
+        check_gemm("blocked", compute="strassen")
     assert check_gemm(rounded, compute="strassen").failures[0].cause == "lost precision"
 
 

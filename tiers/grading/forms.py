@@ -42,9 +42,8 @@ class Fixed(NamedTuple):
     @classmethod
     def of(cls, text: str) -> Self:
         """Read a list such as "n, a, b, c, column-major", or raise a ValueError."""
-        words = re.findall(
-            r"[\w-]+", re.sub(r"\b(row|col)(?:umn)?[ _-]?major", _order, text.lower())
-        )
+        text = re.sub(r"\b(row|column)[ _]?major", r"\1-major", text.lower())
+        words = re.findall(r"[\w-]+", text)
         known = [word for pair in CHOICES for word in pair]
         if unknown := [word for word in words if word not in (*known, *KINDS)]:
             raise ValueError(
@@ -63,10 +62,6 @@ class Fixed(NamedTuple):
         return [word != usual for word in pair if word in self.words] or [False, True]
 
 
-def _order(found: re.Match[str]) -> str:
-    return CHOICES[0][found[1] == "col"]
-
-
 def is_whole(arguments: Sequence[str]) -> bool:
     """Tell whether a product can be computed from arguments with these roles."""
     parts = product(("n", "m n k"), ("", "lda ldb ldc"), ("", "alpha", "alpha beta"))
@@ -78,20 +73,13 @@ def settle(readings: Sequence[Function], fixed: Fixed, dtype: str | None, unit: 
 
     `readings` are those that the text leaves open. Sizes will be multiples of `unit`.
     """
-    small, large = rounded_up((32, 128), unit)
     if not (declared := readings[0].form):
-        dtypes = [dtype] if dtype else ["float32", "float64"]
-        ways = product(fixed.open("arrays"), dtypes)
-        readings = [replace(readings[0], lists=lists, dtype=x) for lists, x in ways]
-        shape = rounded_up((8, 8, 8), unit)
-        runs = (x for x in readings if _share_right(x, *shape) >= 0)
-        return _fitting(readings, [shape], EVIDENCE) or next(runs, readings[0])
-
-    if fixed.arguments and [*map(KINDS.get, fixed.arguments)] != [
-        *map(KINDS.get, declared.arguments)
-    ]:
-        found, wanted = (", ".join(x.arguments) for x in (declared, fixed))
-        raise HandInError(f"wrong arguments: it takes ({found}), and must take ({wanted})")
+        return _in_python(readings[0], fixed, dtype, unit)
+    found, wanted = declared.arguments, fixed.arguments or declared.arguments
+    if [KINDS[x] for x in found] != [KINDS[x] for x in wanted]:
+        raise HandInError(
+            f"wrong arguments: it takes ({', '.join(found)}), and must take ({', '.join(wanted)})"
+        )
     adding = [False] if "beta" in declared.arguments else fixed.open("assigns")
     readings = [
         replace(x, form=Form(fixed.arguments or x.form.arguments, by_columns, adds))
@@ -99,11 +87,20 @@ def settle(readings: Sequence[Function], fixed: Fixed, dtype: str | None, unit: 
         if x.form
     ]
     # On squares, no reading takes a kernel outside its matrices.
-    sides = [small] if readings[0].device == "simulator" else [small, large]
-    best = _fitting(readings, [(side,) * 3 for side in dict.fromkeys(sides)], EVIDENCE)
+    sides = rounded_up([32] if readings[0].device == "simulator" else [32, 128], unit)
+    best = _fitting(readings, [(side,) * 3 for side in sides], EVIDENCE)
     if best is None:
         return replace(readings[0], remarks=(*readings[0].remarks, "assumed, as no form fits"))
     return best if fixed.arguments else _with_sizes_in_order(best, unit)
+
+
+def _in_python(function: Function, fixed: Fixed, dtype: str | None, unit: int) -> Function:
+    """Choose arrays or lists, and a dtype. If no reading is right, take one that does not raise."""
+    ways = product(fixed.open("arrays"), [dtype] if dtype else ["float32", "float64"])
+    readings = [replace(function, lists=lists, dtype=x) for lists, x in ways]
+    shape = rounded_up((8, 8, 8), unit)
+    runs = (x for x in readings if _share_right(x, *shape) >= 0)
+    return _fitting(readings, [shape], EVIDENCE) or next(runs, readings[0])
 
 
 def _with_sizes_in_order(function: Function, unit: int) -> Function:

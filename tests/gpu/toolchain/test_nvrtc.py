@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cupy
 import pytest
+from checker.forms import KERNEL
 
 from tiers import cublas
 from tiers.core.rules import as_dtype
@@ -17,6 +18,7 @@ from tiers.gpu import nvrtc
 from tiers.gpu.job import Job, Stack
 from tiers.gpu.kernel import source
 from tiers.learn.gpu import with_instructions
+from tiers.testing import HandIn
 
 SUMS = [as_dtype(x) for x in ("uint32", "uint64", "float32", "float64", "complex64", "complex128")]
 # test_hopper_resources.py has those for sm_90a.
@@ -48,6 +50,21 @@ def local_memory(log):
     found = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
     assert found, log
     return sum(map(int, found))
+
+
+def test_a_hand_in_with_standard_headers_and_a_main_compiles(tmp_path, monkeypatch):
+    class Compiled(BaseException):
+        pass
+
+    def compile_only(code, *args):
+        raise Compiled(compile_for(80, code))
+
+    monkeypatch.setattr("tiers.gpu.device.missing", lambda: "no GPU")
+    monkeypatch.setattr("tiers.cudasim.RawKernel", compile_only)
+    text = "#include <cstdint>\n" + KERNEL.replace("double sum", "assert(N); int64_t x; double sum")
+    (tmp_path / "a.cu").write_text(text)
+    with pytest.raises(Compiled, match="'product'"):
+        HandIn(tmp_path / "a.cu").load()
 
 
 @pytest.mark.parametrize("architecture", [80, 90])

@@ -31,9 +31,8 @@ def load(source: Source) -> list[Function]:
     for header in source.path.parent.glob("*.h*"):  # The compiler cannot read UTF-16.
         if header.suffix in (".h", ".hpp") and header.is_file() and b"\0" in header.read_bytes():
             (source.workshop / header.name).write_text(read_text(header), "utf-8")
-    code = _own_part(
-        source.built("expanded.txt", name, source.text, _expand).read_text("utf-8", "replace")
-    )
+    expanded = source.built("expanded.txt", name, source.text, _expand)
+    code = _own_part(expanded.read_text("utf-8", "replace"))
     try:
         declared = declarations.find(code, source.function, str(source.path))
     except HandInError:  # A missing brace hides a function, and the compiler says that better.

@@ -77,20 +77,20 @@ def load(source: Source) -> list[Function]:
     code = _with_neighbours(source.text, source.path.parent, set())
     code = re.sub(INCLUDE + r'[<"](cuda(?!_\w+16)\w*|cublas\w*|device_\w+)\.h[>"]', "", code)
     declared = declarations.find(code, source.function, str(source.path), cuda=True)
-    if is_kernel := "__global__" in declared.definition.head:
+    if declared.is_kernel:
         callers = [x for x in declarations.products(code, cuda=True) if x.name != declared.name]
         callers = [x for x in callers if declared.name in declarations.used_by(x.name, code)]
         if len(callers) == 1:  # Its own launcher knows best how to launch it.
-            declared, is_kernel = callers[0], False
-    if not is_kernel and "<<<" not in declarations.used_by(declared.name, code):
+            declared = callers[0]
+    if not declared.is_kernel and "<<<" not in declarations.used_by(declared.name, code):
         raise HandInError(f"{source.path} has no kernel {declared.name!r}, and that launches none")
-    if is_kernel and "template" in declared.definition.head:
+    if declared.is_kernel and "template" in declared.definition.head:
         raise HandInError(
             f"{declared.name} is a template, so it needs a host function to launch it"
         )
     code = _only_what_is_used(code, declared.name)
     macros = tuple(flag for flag in source.flags if flag.startswith(("-D", "-U")))
-    if is_kernel:
+    if declared.is_kernel:
         return _kernel(code, declared, macros)
     try:
         host = HostCode(code + declared.adapter(code, cpp=True), macros)

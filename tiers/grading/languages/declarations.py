@@ -15,7 +15,10 @@ WANTED = (
     "may also take alpha and beta, and a leading dimension for each matrix"
 )
 #: The names of functions that test or time a product, and so take the same parameters.
-TESTS = re.compile(r"(?i)(^|_)(ref|gold|test|time)|reference|naive|check|verif|valid|compare|bench")
+TESTS = re.compile(r"(?i)(^|_)(test|time)|check|verif|valid|compare|bench")
+#: The names of products that are there to be compared with.
+REFERENCES = re.compile(r"(?i)(^|_)(ref|gold)|reference|naive|baseline")
+C_TYPES = {"matrix": "void *", "size": "long long", "scalar": "double"}
 DIRECTIVE = r"(?m)^[ \t]*#(?:.*\\\n)*.*"
 INSIDE = r"(?:[^()]|\((?:[^()]|\([^()]*\))*\))*"  # what stands between a pair of parentheses
 CALLER = "the call of your function"
@@ -55,18 +58,20 @@ class Declaration(NamedTuple):
         """The function's name."""
         return self.definition.name
 
+    @property
+    def is_kernel(self) -> bool:
+        """Whether it is a CUDA kernel."""
+        return "__global__" in self.definition.head
+
     def adapter(self, code: str, cpp: bool) -> str:
         """Return the text of ``hand_in``, which follows `code` and calls the function.
 
         It takes sizes as long long and scalars as double, so the compiler does the converting.
         """
-        taken, given = [], []
+        taken, given, element = [], [], "float" if self.dtype == "float32" else "double"
         for number, (_, kind, real, pointer, _) in enumerate(self.parameters):
-            name, outer = (
-                f"x{number}_",
-                {"matrix": "void *", "size": "long long"}.get(kind, "double"),
-            )
-            taken += [f"{outer} {name}"] * (kind != "stream")
+            name = f"x{number}_"
+            taken += [f"{C_TYPES[kind]} {name}"] if kind in C_TYPES else []
             if kind == "scalar" and pointer:
                 name = f"&(reals_[{number}] = {name})"
             given += ["0" if kind == "stream" else f"({real} *){name}" if cpp and pointer else name]
@@ -75,7 +80,7 @@ class Declaration(NamedTuple):
 #line 1 "{CALLER}"
 {"".join(f"using namespace {space};" for space in spaces)} {'extern "C"' * cpp}
 __attribute__((visibility("default"))) void hand_in({", ".join(taken)}) {{
-    {"float" if self.dtype == "float32" else "double"} reals_[{len(given)}] __attribute__((unused));
+    {element} reals_[{len(given)}] __attribute__((unused));
     {self.name}({", ".join(given)});
 }}
 """
@@ -107,9 +112,8 @@ def used_by(name: str, code: str) -> set[str]:
     texts += re.findall(r"#\s*define\s+(\w+)((?:.*\\\n)*.*)", without_comments(code))
     used, new = set[str](), {name}
     while new:
-        new = {
-            word for x, text in texts if x in new for word in re.findall(r"\w+|<<<", text)
-        } - used
+        text = " ".join(text for owner, text in texts if owner in new)
+        new = set(re.findall(r"\w+|<<<", text)) - used
         used |= new
     return used
 
@@ -118,12 +122,11 @@ def products(code: str, cuda: bool = False) -> list[Declaration]:
     """Return the functions that may be the hand-in. Their helpers and their tests are left out."""
     found = [x for x in (_read(definition, code) for definition in definitions(code)) if x]
     if cuda:  # The others compute on the CPU, for comparison.
-        found = [
-            x for x in found if "__global__" in x.definition.head or "<<<" in used_by(x.name, code)
-        ]
+        found = [x for x in found if x.is_kernel or "<<<" in used_by(x.name, code)]
     found = [x for x in found if not TESTS.search(x.name)] or found
     helpers = {word for x in found for word in used_by(x.name, code) - {x.name}}
     found = [x for x in found if x.name not in helpers] or found
+    found = [x for x in found if not REFERENCES.search(x.name)] or found
     found = [x for x in found if "static" not in x.definition.head.split()] or found
     return list({x.name: x for x in found}.values())
 
@@ -138,10 +141,8 @@ def find(code: str, name: str | None, file: str, cuda: bool = False) -> Declarat
     found = products(code, cuda)
     names = " and ".join(x.name for x in found)
     if name or not found:
-        lacks = f"{name!r}" if name else "that is a product"
-        raise HandInError(
-            f"{file} has no function {lacks}: {f'it has {names}' if found else WANTED}"
-        )
+        lacks, more = repr(name) if name else "that is a product", names and f"it has {names}"
+        raise HandInError(f"{file} has no function {lacks}: {more or WANTED}")
     if len(found) > 1:
         raise HandInError(f"{file} has {names}: name one, as in {file}:{found[0].name}")
     return found[0]
@@ -191,19 +192,15 @@ def _roles(parameters: Sequence[Parameter]) -> Iterator[tuple[str, ...]]:
         """Take d_A, A_gpu and matA for a, and so on."""
         names = (re.sub(r"^(\w_|dev_|mat(rix)?_?)|_(\w*)$", "", parameters[x].name) for x in places)
         named = dict(zip(places, names, strict=True))
-        return (
-            named
-            if sorted(named.values()) == sorted(roles)
-            else dict(zip(places, roles, strict=False))
-        )
+        in_order = dict(zip(places, roles, strict=False))
+        return named if sorted(named.values()) == sorted(roles) else in_order
 
     leading = [x for x in sizes if re.search("^ld|stride", parameters[x].name)]
     if len(leading) != 3:
         leading = [x for x in sizes if x - 1 in matrices] if len(sizes) > 3 else []
     sizes = [x for x in sizes if x not in leading]
-    roles = by_name(sizes, "n" if len(sizes) == 1 else "mnk") | by_name(
-        leading, ("lda", "ldb", "ldc")
-    )
+    roles = by_name(sizes, "n" if len(sizes) == 1 else "mnk")
+    roles |= by_name(leading, ("lda", "ldb", "ldc"))
     roles |= by_name(scalars, ("alpha", "beta")[: len(scalars)])
     orders = [by_name(matrices, "abc"), by_name(matrices, "cab")]
     first, last = parameters[matrices[0]], parameters[matrices[-1]]
