@@ -144,7 +144,7 @@ class Subject:
         if case.values == "one term":
             one_term_operands(rng, a, b)
         old, update = numbers("out", case.types.out, case.m, case.n), dict[str, Any]()
-        if case.update:
+        if case.update and (case.out_layout or self.form):
             alpha, beta = self.form.scalars(*case.scalars) if self.form else case.scalars
             update = {"alpha": alpha, "beta": beta, "c": old.copy()}
         if self.function and not (update and self.function.blank == 0):
