@@ -253,6 +253,6 @@ SLOW = {
         "a.cu",
         PUZZLE,
         "run(a, b, c, m, n, k), float32, row-major, assigns, 16 x 16 threads for each 64 x 64 of c",
-        *("p < k;", "p < 64;", "second cache block", 64),
+        *("p < k;", "p < k - 1;", "wrong values", 64),
     ),
 }

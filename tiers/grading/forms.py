@@ -90,17 +90,22 @@ def settle(readings: Sequence[Function], fixed: Fixed, dtype: str | None, unit: 
     sides = rounded_up([32] if readings[0].device == "simulator" else [32, 128], unit)
     best = _fitting(readings, [(side,) * 3 for side in sides], EVIDENCE)
     if best is None:
-        return replace(readings[0], remarks=(*readings[0].remarks, "assumed, as no form fits"))
+        best = _first_that_runs(readings, (sides[0],) * 3)
+        return replace(best, remarks=(*best.remarks, "assumed, as no form fits"))
     return best if fixed.arguments else _with_sizes_in_order(best, unit)
 
 
 def _in_python(function: Function, fixed: Fixed, dtype: str | None, unit: int) -> Function:
-    """Choose arrays or lists, and a dtype. If no reading is right, take one that does not raise."""
+    """Choose arrays or lists, and a dtype."""
     ways = product(fixed.open("arrays"), [dtype] if dtype else ["float32", "float64"])
     readings = [replace(function, lists=lists, dtype=x) for lists, x in ways]
     shape = rounded_up((8, 8, 8), unit)
-    runs = (x for x in readings if _share_right(x, *shape) >= 0)
-    return _fitting(readings, [shape], EVIDENCE) or next(runs, readings[0])
+    return _fitting(readings, [shape], EVIDENCE) or _first_that_runs(readings, shape)
+
+
+def _first_that_runs(readings: Sequence[Function], shape: Sequence[int]) -> Function:
+    """A wrong result says more of the real mistake than a fault under the wrong reading does."""
+    return next((x for x in readings if _share_right(x, *shape) >= 0), readings[0])
 
 
 def _with_sizes_in_order(function: Function, unit: int) -> Function:
