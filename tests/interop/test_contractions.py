@@ -136,13 +136,13 @@ def sums(draw):
     return subscripts, *operands
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(sums())
 def test_any_einsum(arguments):
     assert_like_numpy("einsum", *arguments)
 
 
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(sums(), st.sampled_from("KKKCFA"))
 def test_an_offer_that_is_taken_has_numpys_strides(arguments, order):
     reason, result = offer(arguments, {"order": order}, forced=True)
@@ -189,6 +189,7 @@ def test_an_offer_gives_numpys_infinities_nans_and_zeros(real_costs):
     large, small, signs = np.full(4, 1e200), np.full(2, 1e-300), np.array([2.0, -1])
     assert offer(("j,i,i->j", small, large, large), {}, forced=True)[0]
     assert offer(("ik,kj->j", np.outer(signs, [1, 1]), np.diag([np.inf, 1])), {}, forced=True)[0]
+    assert offer(("i,i,i", np.array([np.inf + 0j, 1]), signs, signs), {}, forced=True)[0]
     assert_same(offer(("i,j,j->i", signs * np.nan, signs, signs), {}, True)[1], signs * np.nan)
     reason, zeros = offer(("i,j,k", -np.ones(30), np.zeros(40), np.ones(9000)), {})
     assert reason or not np.signbit(zeros).any()

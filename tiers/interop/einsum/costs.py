@@ -1,7 +1,7 @@
 """How many nanoseconds a step should take on one thread.
 
-The rates were fitted to thousands of random steps on a Zen 3, and two in three of those come within
-a third of their estimate. They only have to tell a good way from a bad one.
+The rates were fitted to thousands of random steps on a Zen 3. An estimate may be out by a factor of
+two, which is enough to tell a good way from a bad one.
 """
 
 import math
@@ -70,11 +70,12 @@ def by_numpy(sizes: Sizes, tensors: Sequence[Tensor], order: str, is_einsum: boo
     terms, rows, planes = (math.prod(loops[i:]) for i in range(3))
     *operands, out = tensors
     count, slowness = len(operands), max(SLOWNESS.get(x.dtype.char, 1) for x in operands)
-    if (count == 1 and not is_einsum) or (out.dtype.kind in "bc" and (count == 1 or not is_einsum)):
+    is_copy, is_simple = count == 1 and not is_einsum, count == 1 or not is_einsum
+    if is_copy or (is_simple and out.dtype.kind in "bc"):  # These loops are as quick as any.
         slowness = 1
     in_rows = all(x.strides.get(order[-1:], 0) in (0, x.dtype.itemsize) for x in tensors)
     if not in_rows or slowness > 1 or count > 2:
-        term = (0.3 if count < 4 else 0.5) * count * slowness
+        term = (0.6 if count > 3 else 0.13 if in_rows and slowness == 1 else 0.3) * count * slowness
     elif is_einsum:
         term = 0.024 * out.dtype.itemsize
     else:  # A product gathers short rows in a buffer.
@@ -89,24 +90,25 @@ def by_gemm(sizes: Sizes, tensors: Sequence[Tensor], batch: str, m: str, n: str,
     items, rows, cols, depth = map(sizes.of, (batch, m, n, k))
     dtype = tensors[0].dtype
     width = max(dtype.itemsize, 4) * (2 if dtype.kind == "c" or dtype.char in "lqLQ" else 1)
-    time = BYTE / 2 * _bytes(sizes, tensors)
+    time = BYTE / 4 * _bytes(sizes, tensors)
     # Tiny items share a vector, one in each lane.
     if is_tiny := max(rows * cols, rows * depth, cols * depth) <= 64 and items >= 8:
         time += items * rows * cols * depth * (0.4 + 0.03 * width)
     else:
-        lanes = 32 // width
+        lanes = 32 // width  # A vector by a matrix costs only what its elements do, below.
         padded = rows * depth * math.ceil(cols / lanes) * lanes if min(rows, cols) > 1 else 0
         time += items * (28 + padded * (0.001 if dtype.kind == "b" else 0.0052 * width))
     for x, sides in zip(tensors, ((m, k), (k, n), (m, n)), strict=True):
         own, is_out = x.only("".join(sides)), x is tensors[2]
-        each = 0.06 if x.dtype.itemsize >= 4 else 0.45 if is_out else 0.15  # Kernels are wider.
+        # An element narrower than the kernel's must be converted.
+        each = 0.012 * x.dtype.itemsize if x.dtype.itemsize >= 4 else 0.45 if is_out else 0.15
         if is_tiny or not own:
             each += 1 / max(sizes.of(batch[-1:]), 1)
         elif abs(x.strides[own[-1]]) > x.dtype.itemsize:  # It must be gathered or scattered.
             each += (1.7 if x.dtype.char == "e" else 0.5) * (1 + is_out)
         else:
             each += 0.5 / max(sizes.of(sides[own[-1] in sides[1]]), 1)
-        time += each * items * sizes.of(own) + _misses(sizes, x, batch + own)
+        time += each * items * sizes.of(own) + 1.5 * _misses(sizes, x, batch + own)
     # Without a sum it gains only where NumPy's loops are short, and is often slower than this.
     return STEP + time * (1.3 if dtype.kind == "c" else 1) * (1 if k else 2.2)
 

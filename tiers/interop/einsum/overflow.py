@@ -4,7 +4,6 @@ sum within one operand. Those may leave a dtype's range where no term does.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy._core.multiarray import c_einsum
@@ -51,7 +50,7 @@ def fill_in_range(
     if is_captured(result) or not any(map(_is_suspect, watched)):
         return
     on_host = [to_host(x) for x in arrays]  # A GPU has no type wider than float64.
-    if _can_leave_range(on_host, result.dtype):
+    if _can_leave_range(on_host, result.dtype, only_finite=True):
         if code in "fF" or HAS_LONG_DOUBLE:
             again = evaluate(subscripts, on_host, None, WIDER[code])
         else:
@@ -61,9 +60,7 @@ def fill_in_range(
 
 def may_differ(result: Array, arrays: list[Array]) -> bool:
     """Tell whether NumPy's infinities, NaNs or zeros may be other than those of `result`."""
-    if not _is_suspect(result):
-        return False
-    return bool(np.isinf(result).any()) or _can_leave_range(arrays, result.dtype)
+    return _is_suspect(result) and _can_leave_range(arrays, result.dtype, only_finite=False)
 
 
 def _is_suspect(x: Array) -> bool:
@@ -72,17 +69,17 @@ def _is_suspect(x: Array) -> bool:
     return x.size > 0 and not (is_finite and (x[(0,) * x.ndim] or x.any()))
 
 
-def _can_leave_range(arrays: list[Array], dtype: DType) -> bool:
+def _can_leave_range(arrays: list[Array], dtype: DType, only_finite: bool) -> bool:
     """No intermediate exceeds the product of its operands' sums of magnitudes."""
-    largest, limits = [_largest(x) for x in arrays], np.finfo(sum_type(dtype))
+    largest, limits = [_largest(x, only_finite) for x in arrays], np.finfo(sum_type(dtype))
     most = math.prod(max(2 * x.size * y, 1) for x, y in zip(arrays, largest, strict=True))
     least = math.prod(x for x in largest if 0 < x < 1)
     return most > float(limits.max) or least < float(limits.tiny / limits.eps)
 
 
-def _largest(x: Array, where: Any = True) -> float:
-    """Return the largest finite magnitude of a real or imaginary part."""
+def _largest(x: Array, only_finite: bool, where: Array | bool = True) -> float:
+    """Return the largest magnitude of a real or imaginary part. NaNs are left out."""
     if x.dtype.kind == "c":
-        return max(_largest(x.real), _largest(x.imag))
+        return max(_largest(x.real, only_finite), _largest(x.imag, only_finite))
     found = max(abs(float(f.reduce(x, None, initial=0, where=where))) for f in (np.fmin, np.fmax))
-    return found if found < math.inf or where is not True else _largest(x, np.isfinite(x))
+    return _largest(x, False, np.isfinite(x)) if only_finite and found == math.inf else found

@@ -12,7 +12,7 @@ from tiers.core.arrays import is_device_array
 from tiers.core.rules import as_dtype
 from tiers.interop.einsum.costs import STEP, Sizes, Tensor, walk
 from tiers.interop.einsum.overflow import may_overflow
-from tiers.interop.einsum.steps import Planner, Step, Way, copy, gemm, is_ours, sum_type
+from tiers.interop.einsum.steps import Planner, Step, Way, copy, gemm, is_ours, sum_type, time_of
 from tiers.interop.ufunc_rules import Array, DType, common_dtype, order_of_result
 
 Shape: TypeAlias = tuple[int, ...]
@@ -24,7 +24,7 @@ Path: TypeAlias = Sequence[Sequence[int]]
 AUTO = ("auto", None)
 #: By caller: NumPy's loops keep a sum that takes them fewer nanoseconds than this, or unless we
 #: expect to be this many times as fast. A "forced offer" has `gemm` do all that it can.
-CAUTION = {"einsum": (7000, 1.2), "offer": (20_000, 1.6), "forced offer": (0, 0)}
+CAUTION = {"einsum": (7000, 1.15), "offer": (20_000, 1.6), "forced offer": (0, 0)}
 TOO_SMALL, UNUSUAL = "too small to gain", "its arguments are unusual"
 #: The most operands that NumPy's plain einsum takes.
 NUMPY_OPERANDS = 63
@@ -83,9 +83,8 @@ def plan(
     if caller != "einsum" and not (is_usual and dtype.kind != "V" and dtype.isnative):
         return Recipe(UNUSUAL)
 
-    planner = Planner(
-        sizes, sum_type(dtype), on_gpu or caller == "forced offer", caller == "einsum"
-    )
+    by_gemm = on_gpu or caller == "forced offer"
+    planner = Planner(sizes, sum_type(dtype), by_gemm, signed_zeros=caller == "einsum")
     operands = [_tensor(planner, x, own) for x, own in zip(arrays, terms, strict=False)]
     # NumPy's loops nest in this order, and lay the result out by it.
     nest = terms[-1] + "".join(sorted(sizes.keys() - set(terms[-1])))
@@ -95,21 +94,22 @@ def plan(
     way = plain = [planner.loops(operands, result, "".join([x for x in nest if sizes[x] != 1]))]
 
     small, gain = CAUTION[caller] if is_usual and optimize == AUTO and not on_gpu else (0, 0)
-    if _time(plain) > small:
+    if time_of(plain) > small:
         if is_free := order == "K" and caller == "einsum" and out is None:
             result = planner.squeezed(planner.new(terms[-1], dtype))
-        best = min(_ways(planner, operands, result, optimize, is_free), key=_time)
-        way = best if gain * (_time(best) + STEP * min(len(best), 2)) < _time(plain) else plain
+        best = min(_ways(planner, operands, result, optimize, is_free), key=time_of)
+        around = STEP * (1 if len(best) == 1 else 2 + len(best))  # allocating, and checking
+        way = plain if gain and gain * time_of(best) + around > time_of(plain) else best
     cut = next(_cuts(planner, way, arrays), "")
     sums_in_out = out is None or out.dtype == dtype == planner.dtype
     if way is plain and (caller == "offer" or (sums_in_out and not cut)):
-        reason = "NumPy's loops are as fast" if _time(plain) > small else TOO_SMALL
+        reason = "NumPy's loops are as fast" if time_of(plain) > small else TOO_SMALL
         return Recipe(reason, None if planner.dtype == dtype else dtype)
 
     strides = tuple([way[-1].tensors[-1].strides.get(x, layout.strides[x]) for x in terms[-1]])
     steps = [_with_views(planner, step) for step in way]
-    risk = len(way) > 1 and may_overflow(operands, result)
-    return Recipe(None, dtype, shape, strides, terms, steps, cut, risk, _time(plain) - _time(way))
+    risk, saving = len(way) > 1 and may_overflow(operands, result), time_of(plain) - time_of(way)
+    return Recipe(None, dtype, shape, strides, terms, steps, cut, risk, saving)
 
 
 # Reading the arguments
@@ -177,10 +177,6 @@ def _tensor(planner: Planner, x: Array, labels: str) -> Tensor:
 # Choosing the steps
 
 
-def _time(way: Way) -> float:
-    return sum([step.nanoseconds for step in way])
-
-
 def _paths(sizes: Sizes, tensors: list[Tensor], strategy: Any, limit: Any) -> list[Path]:
     """Return the orders in which to try pairing the operands. The last tensor is the result."""
     *terms, result = (set(x.strides) for x in tensors)
@@ -217,18 +213,20 @@ def _ways(
             dtype, wishes = (result.dtype, [result]) if turn == len(path) else (planner.dtype, [])
             layouts: dict[tuple[str, ...], tuple[Way, list[Tensor]]] = {}
             found = []
-            for before, work in [x for x in beam[:BEAM] if _time(x[0]) < least]:
+            for before, work in [x for x in beam[:BEAM] if time_of(x[0]) < least]:
                 rest = [x for i, x in enumerate(work) if i not in positions]
                 kept = {label for x in (*rest, result) for label in x.strides}
                 for way in planner.ways([work[i] for i in positions], kept, dtype, wishes):
                     found.append((before + way, [*rest, way[-1].tensors[-1]]))
-            for way, work in sorted(found, key=lambda x: _time(x[0])):  # The quickest of a layout.
+            for way, work in sorted(
+                found, key=lambda x: time_of(x[0])
+            ):  # The quickest of a layout.
                 layouts.setdefault(tuple(["".join(x.strides) for x in work]), (way, work))
             beam = list(layouts.values())
         for way, (made,) in found:
             if not is_free and made is not result:
                 way.append(planner.elementwise(copy, made, result))
-            least = min(least, _time(way))
+            least = min(least, time_of(way))
             yield way
 
 

@@ -67,7 +67,7 @@ class Planner:
         run = partial(_loops if is_direct else _loops_and_copy, subscripts, self.dtype)
         tensors = [*operands, out]
         time = costs.by_numpy(self.sizes, tensors, order or walk([out, *operands]), True)
-        return Step(run, tensors, axes, time if is_direct else time + costs.STEP)
+        return Step(run, tensors, axes, time if is_direct else time + 2 * costs.STEP)
 
     def elementwise(self, run: Callable[..., None], *tensors: Tensor) -> Step:
         """Have NumPy `copy` or `multiply`. A copy's loops follow the array that it writes."""
@@ -88,11 +88,10 @@ class Planner:
             return
         a, b = pair
         for own, other in (a, b), (b, a):  # A label of one operand alone may be summed first.
-            order = own.only({*kept, *other.strides})
-            if len(order) < len(own.strides):
-                less = self.new(order, self.dtype)
-                for way in self.ways([less, other], kept, dtype, wishes):
-                    yield [self.loops([own], less), *way]
+            if lone := own.without({*kept, *other.strides}):
+                first = min(self._sums(own, lone), key=time_of)
+                for way in self.ways([first[-1].tensors[-1], other], kept, dtype, wishes):
+                    yield first + way
                 return
         if not (is_sum or self.by_gemm) and (self.signed_zeros or not wishes):
             yield from ([self.elementwise(multiply, a, b, out)] for out in outs)
@@ -102,6 +101,14 @@ class Planner:
                     yield from (
                         left + right + way for way in self._products(x, y, k, dtype, wishes)
                     )
+
+    def _sums(self, x: Tensor, labels: str) -> Iterator[Way]:
+        """Yield the ways to sum over some labels of `x`. For `gemm` it is a product with ones."""
+        yield [self.loops([x], self.new(x.without(labels), self.dtype))]
+        if is_ours(self.dtype) and not self.by_gemm:
+            ones = self.new(labels, self.dtype)
+            fill = Step(_ones, [ones], [labels], costs.STEP + self.sizes.of(labels) / 4)
+            yield from ([fill, *way] for way in self._products(x, ones, labels, self.dtype, []))
 
     def _outs(self, orders: Iterable[str], dtype: DType, wishes: list[Tensor]) -> list[Tensor]:
         others = [self.new(order, dtype) for order in orders]
@@ -114,8 +121,9 @@ class Planner:
         if len(self._runs(k, own)) == len(self._runs(free, own)) == 1 and inner in k + free:
             return [(own, [])]
         batch = own.without(k + free)
-        stack = self.new(batch + (k + free if inner in free else free + k), own.dtype)
-        return [(own, []), (stack, [self.elementwise(copy, own, stack)])]
+        stacks = [self.new(batch + order, own.dtype) for order in (free + k, k + free)]
+        way = min([[self.elementwise(copy, own, x)] for x in stacks], key=time_of)
+        return [(own, []), (way[0].tensors[1], way)]
 
     def _products(
         self, a: Tensor, b: Tensor, summed: str, dtype: DType, wishes: list[Tensor]
@@ -161,6 +169,10 @@ class Planner:
         return max(runs, key=lambda run: min(self.sizes.of(run), 256) * 8 ** ends.count(run[-1]))
 
 
+def time_of(way: Way) -> float:
+    return sum([step.nanoseconds for step in way])
+
+
 def is_ours(dtype: DType) -> bool:
     return dtype.char in "?efdFD" or dtype.kind in "iu" or dtype.name in DTYPE_NAMES
 
@@ -175,6 +187,10 @@ def sum_type(dtype: DType) -> DType:
 
 def gemm(a: Array, b: Array, out: Array) -> None:
     matmul.product(a, b, out.dtype, out, "auto")
+
+
+def _ones(out: Array) -> None:
+    out[...] = 1
 
 
 def _loops(subscripts: str, dtype: DType, *arrays: Array) -> None:
