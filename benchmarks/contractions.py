@@ -76,7 +76,8 @@ def random_cases(seed: int) -> Iterator[Case]:
         result = "".join(rng.permutation(kept))
         largest = max(math.prod(sizes[x] for x in term) for term in (*terms, result))
         if largest <= 2e6 and 1e3 < math.prod(sizes.values()) < 2e7:
-            yield f"{','.join(terms)}->{result}", rng.choice([*"ffffdddFDeqib"]), [*sizes.values()]
+            code = str(rng.choice([*"ffffdddFDeqib"]))
+            yield f"{','.join(terms)}->{result}", code, [*sizes.values()]
 
 
 def operands(subscripts: str, code: str, sizes: list[int]) -> list[np.ndarray]:

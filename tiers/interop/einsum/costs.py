@@ -73,11 +73,12 @@ def by_numpy(sizes: Sizes, tensors: Sequence[Tensor], order: str, is_einsum: boo
     is_copy, is_simple = count == 1 and not is_einsum, count == 1 or not is_einsum
     if is_copy or (is_simple and out.dtype.kind in "bc"):  # These loops are as quick as any.
         slowness = 1
-    in_rows = all(x.strides.get(order[-1:], 0) in (0, x.dtype.itemsize) for x in tensors)
-    if not in_rows or slowness > 1 or count > 2:
-        term = (0.6 if count > 3 else 0.13 if in_rows and slowness == 1 else 0.3) * count * slowness
+    # NumPy has special loops for contiguous rows, and with one or two operands for scalars too.
+    steps = [x.strides.get(order[-1:], 0) / x.dtype.itemsize for x in tensors]
+    if slowness > 1 or count > 3 or not set(steps) <= ({1} if count == 3 else {0, 1}):
+        term = (0.6 if count > 3 else 0.3) * count * slowness
     elif is_einsum:
-        term = 0.024 * out.dtype.itemsize
+        term = 0.35 if count == 3 else 0.012 * out.dtype.itemsize * min(sum(steps), 2)
     else:  # A product gathers short rows in a buffer.
         term = 0.045 * out.dtype.itemsize * (count == 2 and rows > 1 and loops[0] < 4096)
     time = terms * term + rows * (4 + count) + planes * 13 * (count - 1) * is_einsum
