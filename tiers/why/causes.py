@@ -1,4 +1,7 @@
-"""Each cause of slowness, and the cycles that the call would take if nothing else held it back."""
+"""Each cause of slowness, and the speed that the call would have if nothing else held it back.
+
+A *pass* is one round of the hot loop. A TLB is the cache that tells where a page of memory lies.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -53,9 +56,10 @@ class Model:
         self.multiplying = loop.multiplied * max(self.fastest, each)
         #: The cycles of a pass that come of waiting for sums, which may be in C or in a buffer.
         self.waiting = chain(loop.text, self._places(*range(STACK), STACK + 1))
-        # A region is walked with a stride if less than half of what L1 fetches from it is used.
-        fetched = LINE * np.array(list(loop.misses(1).values()))
-        self.strided = loop.counts["bytes"].sum((0, 1)) < 0.45 * fetched
+        #: For each region, the accesses that missed L1 or the first TLB.
+        self.missed = _missed(loop.counts["lines"].sum((0, 1)))
+        # A region is strided if the loop uses clearly less than half a line for each of those.
+        self.strided = loop.counts["bytes"].sum((0, 1)) < 0.45 * LINE * self.missed
 
     def causes(self) -> Iterator[Cause]:
         """Yield each cause that the trace has any evidence for."""
@@ -82,13 +86,13 @@ class Model:
     def _strides(self) -> Iterator[Cause]:
         if self.strided.any():
             lines = self.loop.counts["lines"].sum((0, 1)) * self.strided[:, None, None]
-            region = int(lines[..., 1:].sum((1, 2)).argmax())
-            used = self.loop.counts["bytes"][:, READ, region].sum() / lines[region, :, 1:].sum()
+            region = int((self.missed * self.strided).argmax())
+            used = self.loop.counts["bytes"][:, READ, region].sum() / self.missed[region]
             yield Cause(
                 "strided access",
                 self._speed(self._unforeseen(lines.sum(0))),
                 f"The hot loop walks {NAMES[region]} in steps of {self._stride(region):,} bytes, "
-                f"and reads {used:.0f} bytes of each {LINE}-byte line that it fetches.",
+                f"and reads {used:.0f} bytes of each {LINE}-byte line that it goes to.",
                 "Reorder the loops so that the innermost walks along memory, or copy that matrix "
                 "into the order in which it is read.",
                 CACHES,
@@ -128,21 +132,20 @@ class Model:
             )
 
     def _loads(self) -> Cause:
-        loop = self.loop
+        loop, count = self.loop, self.passes * self.loop.multiplies
         reads, writes = loop.floats(READ), loop.floats(WRITE)
         if writes[:, STACK].any():  # Those are charged to spills.
             reads[:, STACK] = writes[:, STACK] = 0
         cycles, missed, more = _traffic(reads, writes), sum(loop.misses(1).values()), ""
         # L2 keeps up with a tile, and falls behind only if each load is used no more than once.
-        from_l2 = missed * costs.line_cycles(0, 1) * (reads.sum() >= self.passes * loop.multiplies)
+        from_l2 = missed * costs.line_cycles(0, 1) * (reads.sum() >= count)
         if from_l2 > cycles:
-            cycles, more = from_l2, f" Here it does fewer, as {self._share(missed)} misses L1."
+            cycles, more = from_l2, f" Here it is slower still, as {self._share(missed)} misses L1."
         return Cause(
             "too many loads for each multiply-add",
             self._speed(cycles),
-            f"Each pass has {self._a_pass(reads)} loads and {self._a_pass(writes)} stores for "
-            f"{loop.multiplies} multiply-adds. A core does at most about {ACCESSES} of those "
-            f"in the time of {MULTIPLIES} multiply-adds.{more}",
+            f"For each multiply-add it loads or stores {(reads + writes).sum() / count:.2g} times, "
+            f"and a core keeps up with no more than about one.{more}",
             f"{TILE}, so that each load feeds several multiply-adds.",
             TILES,
             weight=0.95,
@@ -234,7 +237,7 @@ class Model:
 
     def _stride(self, region: int) -> int:
         counts = self.loop.counts[..., region].ravel()
-        return abs(int(counts["stride"][counts["lines"][..., 1:].sum((1, 2)).argmax()]))
+        return abs(int(counts["stride"][_missed(counts["lines"]).argmax()]))
 
     def _a_pass(self, counts: Integers) -> int:
         return round(int(counts.sum()) / self.passes)
@@ -242,6 +245,10 @@ class Model:
     def _share(self, count: int) -> str:
         every = self.loop.counts["lines"].sum() / count
         return f"one access in {every:.0f}" if every >= 1.5 else "nearly every access"
+
+
+def _missed(lines: Integers) -> Integers:
+    return np.asarray(lines.sum((-2, -1)) - lines[..., 0, 0])
 
 
 def _traffic(reads: Integers, writes: Integers) -> float:

@@ -16,7 +16,7 @@ from tiers.why.tracing import Shape, Trace, trace
 #: A second's worth. A slow kernel gets through a few dozen rows, which are like all the others.
 MOST_ACCESSES = 40_000_000
 #: A cause that allows this share of the peak is no fault, and a kernel that is so fast has none.
-HARMLESS, FAST = 0.9, 0.75
+HARMLESS, FAST = 0.95, 0.75
 #: The model cannot tell apart two speeds that are within this factor.
 PRECISION = 1.5
 MOST_SHOWN = 40
@@ -61,7 +61,8 @@ class Report:
             )
         if others := [f"{x.name} ({x.gflops:.3g} GFLOP/s)" for x in self.causes[1:]]:
             parts.append(f"Other limits: {', '.join(others)}.")
-        return "\n\n".join([*(textwrap.fill(x, 100) for x in parts), self._listing()])
+        wrapped = [textwrap.fill(part, 100, break_on_hyphens=False) for part in parts]
+        return "\n\n".join([*wrapped, self._listing()])
 
     def _listing(self) -> str:
         loop, line = self.loop, self.loop.lines[-1]
