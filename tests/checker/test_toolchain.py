@@ -150,19 +150,6 @@ def test_our_c_compiles_for_other_systems(no_compiler, monkeypatch, system, targ
 
 @needs_zig
 @pytest.mark.slow
-def test_arms_assembly_is_read_too(no_compiler, monkeypatch):
-    monkeypatch.setattr(compiler, "X86", False)
-    monkeypatch.setattr(compiler, "FLAGS", ("-O3", "-ffp-contract=fast"))
-    for target in ("aarch64-macos", "aarch64-linux"):
-        loop = assembly.inner_loop_of_source(
-            SOLUTION.read_text("utf-8"), ["-fopenmp", "-target", target]
-        )
-        assert (assembly.multiplies(loop) % 24, assembly.lanes(loop)) == (0, 4)
-        assert assembly.stores(loop) == 0
-
-
-@needs_zig
-@pytest.mark.slow
 def test_zig_keeps_a_loop_that_never_ends(no_compiler):
     (path := no_compiler / "a.c").write_text(C.replace("p++", "p + 1"))
     assert HandIn(path, time_limit=5).check().status == "timeout"
@@ -174,7 +161,7 @@ def test_arms_machine_code_is_read_too(monkeypatch):
     code = np.uint32([0x3CC10401, 0x4E22CC20, 0xF1000421, 0x54FFFFA1, 0xD65F03C0, 0, 0, 0])
     loop = assembly.inner_loop(code.ctypes.data)
     assert [line.split()[0] for line in loop] == ["ldr", "fmla", "subs", "b.ne"]
-    assert (loop[-1], assembly.lanes(loop)) == ("b.ne <the top>", 4)
+    assert (loop[-1], assembly.multiplies(loop)) == ("b.ne <the top>", 1)
 
 
 def test_aligned_alloc_takes_any_size_and_free_takes_any_block():

@@ -3,6 +3,8 @@
 The code is only compiled, so this needs a compiler for x86 but neither instruction set.
 """
 
+import re
+
 import pytest
 from lesson_harness import NOTEBOOKS, Lesson
 
@@ -10,6 +12,7 @@ from tiers import toolchain
 from tiers.learn import assembly
 from tiers.learn.lab.build import PRELUDE
 from tiers.testing import compiler
+from tiers.why import instructions
 
 pytestmark = pytest.mark.skipif(not compiler.X86, reason="it reads x86 code")
 #: The lanes and the vector registers of each.
@@ -27,10 +30,37 @@ def value(label, name):
     return eval(name, lesson.namespace_at(len(lesson.statements)))
 
 
+def inner_loop_of_source(source, flags):
+    """Return the loop that multiplies the most floats in some C, which is compiled and not run."""
+    text = compiler.translate(compiler.saved("edited.c", source), [*flags, "-S", "-masm=intel"])
+    code, labels = [], {}
+    for line in re.sub(r"(?m)(;|//|#+ |#$|#[A-Z]).*", "", text).splitlines():
+        if line.rstrip().endswith(":"):
+            labels[line.strip(": \t")] = len(code)
+        elif re.match(r"\s+[a-z]", line):
+            code.append(" ".join(line.split()))
+
+    def read(here):
+        if here >= len(code):
+            return None
+        start, _, end = code[here].rpartition(" ")
+        return (f"{start} {labels[end]:#x}" if end in labels else code[here].lower()), here + 1
+
+    return assembly._busiest(read, list(labels.values()))
+
+
+def widest(loop):
+    return max(map(instructions.lanes, filter(instructions.MULTIPLY.match, loop)))
+
+
+def stores(loop):
+    return sum(bool(instructions.STORE.match(x) and "mm" in x) for x in loop)
+
+
 def inner_loop(source, target, *flags, **macros):
     defines = [f"-D{name}={number}" for name, number in macros.items()]
     cpu = target.replace("-", "_") if toolchain.is_zig("C") else target
-    return assembly.inner_loop_of_source(source, [*PRELUDE, f"-march={cpu}", *flags, *defines])
+    return inner_loop_of_source(source, [*PRELUDE, f"-march={cpu}", *flags, *defines])
 
 
 @pytest.mark.parametrize(("order", "vectors"), [("ijk", False), ("ikj", True), ("jki", False)])
@@ -43,20 +73,20 @@ def test_only_j_innermost_loads_whole_vectors(target, order, vectors):
 
 def test_the_bandwidth_loop_only_loads_whole_vectors(target):
     loop = inner_loop(value("04", "READ_ALL"), target)
-    assert assembly.multiplies(loop) % 8 == assembly.stores(loop) == assembly.spills(loop) == 0
-    assert assembly.lanes(loop) == TARGETS[target][0]
+    assert assembly.multiplies(loop) % 8 == stores(loop) == assembly.spills(loop) == 0
+    assert widest(loop) == TARGETS[target][0]
 
 
 def test_the_ceilings_are_those_of_one_sum_and_of_a_row_update(target):
     flags = value("04", "AS_WRITTEN")
     one_sum, row = (inner_loop(value("04", x), target, *flags) for x in ("ONE_SUM", "ROW_UPDATE"))
-    assert (assembly.lanes(one_sum), assembly.stores(one_sum)) == (1, 0)
-    assert (assembly.lanes(row), assembly.stores(row)) == (4, assembly.multiplies(row))
+    assert (widest(one_sum), stores(one_sum)) == (1, 0)
+    assert (widest(row), stores(row)) == (4, assembly.multiplies(row))
 
 
 def test_the_vector_kernel_of_the_primer_has_four_sums_in_registers(target):
     loop = inner_loop(value("05", "VECTOR"), target)
-    assert (assembly.lanes(loop), assembly.multiplies(loop) % 4, assembly.stores(loop)) == (4, 0, 0)
+    assert (widest(loop), assembly.multiplies(loop) % 4, stores(loop)) == (4, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -72,5 +102,5 @@ def test_chains_are_one_straight_loop_that_spills_only_beyond_the_registers(targ
 def test_a_tile_spills_only_if_it_needs_too_many_registers(target, rows, vectors):
     lanes, registers = TARGETS[target]
     loop = inner_loop(value("06", "KERNEL"), target, MR=rows, NR=vectors * lanes)
-    assert (assembly.lanes(loop), assembly.multiplies(loop) % (rows * vectors)) == (lanes, 0)
-    assert bool(assembly.stores(loop)) == (rows * vectors + vectors + 1 > registers)
+    assert (widest(loop), assembly.multiplies(loop) % (rows * vectors)) == (lanes, 0)
+    assert bool(stores(loop)) == (rows * vectors + vectors + 1 > registers)

@@ -3,14 +3,14 @@
 import ctypes
 import mmap
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from tiers.learn.markdown import Markdown, listing
 from tiers.testing import compiler
 from tiers.why import instructions
-from tiers.why.instructions import FLOAT_REGISTER, MULTIPLY, STORE
+from tiers.why.instructions import MULTIPLY, lanes
 
 LONGEST_KERNEL, LONGEST_INSTRUCTION = 1 << 16, 15
 BRANCH = re.compile(rf"{instructions.BRANCH.pattern}.*?#?(0x[0-9a-f]+)$")
@@ -28,27 +28,6 @@ def inner_loop(address: int) -> list[str]:
     return _busiest(cache(lambda here: _decode(here, address)), [address])
 
 
-def inner_loop_of_source(source: str, flags: Sequence[str] = ()) -> list[str]:
-    """Return the loop that multiplies the most floats in some C, which is compiled and not run."""
-    syntax = ["-masm=intel"] * compiler.X86
-    text = compiler.translate(compiler.saved("edited.c", source), [*flags, "-S", *syntax])
-    code: list[str] = []
-    labels = {}
-    for line in re.sub(r"(?m)(;|//|#+ |#$|#[A-Z]).*", "", text).splitlines():
-        if line.rstrip().endswith(":"):
-            labels[line.strip(": \t")] = len(code)
-        elif re.match(r"\s+[a-z]", line):
-            code.append(" ".join(line.split()))
-
-    def read(here: int) -> tuple[str, int] | None:
-        if here >= len(code):
-            return None
-        start, _, end = code[here].rpartition(" ")
-        return (f"{start} {labels[end]:#x}" if end in labels else code[here].lower()), here + 1
-
-    return _busiest(read, list(labels.values()))
-
-
 def multiplies(loop: list[str]) -> int:
     """Count the floating-point multiplications, fused or not."""
     return sum(bool(MULTIPLY.match(instruction)) for instruction in loop)
@@ -57,16 +36,6 @@ def multiplies(loop: list[str]) -> int:
 def spills(loop: list[str]) -> int:
     """Count the instructions that use a vector on the stack, for want of a register."""
     return sum(bool(VECTOR_ON_STACK.search(instruction)) for instruction in loop)
-
-
-def lanes(loop: list[str]) -> int:
-    """Return how many floats the widest multiplication works on."""
-    return max(map(instructions.lanes, filter(MULTIPLY.match, loop)))
-
-
-def stores(loop: list[str]) -> int:
-    """Count the instructions that write floats to memory, on the stack or elsewhere."""
-    return sum(bool(STORE.match(x) and FLOAT_REGISTER.search(x)) for x in loop)
 
 
 def summary(loop: list[str]) -> str:
@@ -86,7 +55,7 @@ def show_inner_loop(address: int) -> Markdown:
 def _busiest(read: Reader, starts: list[int]) -> list[str]:
     if not (loops := list(filter(multiplies, _loops(read, starts)))):
         raise LookupError("the kernel has no branch-free loop that multiplies.")
-    return max(loops, key=lambda loop: (multiplies(loop) * lanes(loop), -len(loop)))
+    return max(loops, key=lambda loop: (sum(map(lanes, filter(MULTIPLY.match, loop))), -len(loop)))
 
 
 def _loops(read: Reader, starts: list[int]) -> Iterator[list[str]]:

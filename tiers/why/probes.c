@@ -17,9 +17,9 @@ void chain(int count) {
     one = x;
 }
 
-/* Loads, of which none waits for another. */
+/* Loads, of which none waits for another. count is a multiple of 4. */
 void visit(const volatile char *memory, const uint32_t *offsets, int count, int repeats) {
     while (repeats--)
-#pragma GCC unroll 8
-        for (int i = 0; i < count; i++) (void)memory[offsets[i]];
+        for (const uint32_t *at = offsets; at < offsets + count; at += 4)
+            (void)(memory[at[0]] + memory[at[1]] + memory[at[2]] + memory[at[3]]);
 }

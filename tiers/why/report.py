@@ -17,8 +17,8 @@ from tiers.why.tracing import Shape, Trace, trace
 MOST_ACCESSES = 40_000_000
 #: A cause that allows this share of the peak is no fault, and a kernel that is so fast has none.
 HARMLESS, FAST = 0.95, 0.75
-#: The model cannot tell apart two speeds that are within this factor.
-PRECISION = 1.5
+#: A bound may be off by this factor.
+PRECISION = 2
 MOST_SHOWN = 40
 
 
@@ -54,7 +54,7 @@ class Report:
             ]
         else:
             parts.append("No cause found: its instructions and its misses allow most of the peak.")
-        if self.gflops * PRECISION**2 < (cause.gflops if cause else self.peak):
+        if self.gflops * PRECISION < (cause.gflops if cause else self.peak):
             parts.append(
                 "It is much slower than that. Costs can add up, the machine may be busy, and time "
                 "in a library, such as malloc's, is not traced."
