@@ -1,5 +1,6 @@
 """What the track's check says of the reference solutions, and of mistakes planted in them."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -63,7 +64,7 @@ def pretend(monkeypatch):
         left = list(map(graded, rounds))
         monkeypatch.setattr(Attempt, "faulty_run", None)
         monkeypatch.setattr(Attempt, "grade", lambda self, timed: left.pop(0))
-        monkeypatch.setattr(Attempt, "time", lambda self: left.pop(0).records)
+        monkeypatch.setattr(Attempt, "time", lambda self, threads: left.pop(0).records)
         monkeypatch.setattr(Attempt, "missing_idea", lambda self: lacks)
         monkeypatch.setattr(Attempt, "cause", lambda self, gflops: f"A cause at {gflops:.0f}.")
         return left
@@ -268,11 +269,15 @@ def test_it_is_timed_until_the_verdict_is_clear(planted, pretend, timings, reach
     assert " ".join(outcome.text.split()).endswith(ending)
 
 
-@pytest.mark.parametrize(("stage", "seconds"), [(7, 2), (8, 5)])
-def test_one_thread_is_not_charged_for_other_programs(planted, monkeypatch, stage, seconds):
-    timing = Timing(graded([2 / 5]).records[0], cpu=[2])
-    monkeypatch.setattr(Timer, "timings", lambda *_: [timing])
-    assert planted(stage).time()[0].seconds == pytest.approx(seconds, abs=0.02)
+@pytest.mark.parametrize(("asked", "cores", "timed"), [(1, 0.4, 1), (3, 2.9, 3), (3, 1.5, 1)])
+def test_other_programs_do_not_move_a_speed(planted, monkeypatch, asked, cores, timed):
+    def timings(self, case, threads, effort):
+        record = replace(graded([2 / 5]).records[0], threads=threads[0])
+        return [Timing(record, cpu=[5 * cores if threads[0] > 1 else 2])] * 2
+
+    monkeypatch.setattr(Timer, "timings", timings)
+    own, _ = planted(8).time(asked)
+    assert (own.threads, own.seconds) == (timed, pytest.approx(5 if timed > 1 else 2, abs=0.02))
 
 
 def test_only_the_best_speed_with_the_idea_is_kept(planted, pretend):
@@ -331,10 +336,9 @@ def test_an_idea_that_is_only_named_is_missing(planted, stage, old, new, evidenc
     assert evidence in planted(stage, (old, new)).missing_idea()
 
 
-@pytest.mark.parametrize(("stage", "rate"), [(7, 10), (8, None)])
-def test_why_is_asked_with_the_rate_of_one_thread(planted, monkeypatch, stage, rate):
+def test_why_is_asked_about_the_timed_product(planted, monkeypatch):
     def explain(hand_in, shape, gflops):
         return SimpleNamespace(brief=f"{shape[0]} {gflops}")
 
     monkeypatch.setattr("tiers.learn.track.attempt.explain", explain)
-    assert planted(stage).cause(10) == f"1921 {rate}"
+    assert planted(7).cause(10) == "1921 10"

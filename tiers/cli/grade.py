@@ -69,14 +69,9 @@ def run(args: argparse.Namespace) -> int:
     if threads < asked:
         facts.append(["threads", f"{threads} and not {asked}, as no more can run here at once"])
     print(tables.fields(facts), end="\n\n" if facts else "\n")
-    chosen = {
-        "function": args.function,
-        "form": args.form,
-        "cflags": args.cflags,
-        "threads": threads,
-    }
-    chosen |= {"sizes": [case.name for case in cases], **hand_ins.limits(args)}
-    chosen |= {"points": scheme._asdict(), "stage": args.stage, "puzzle": args.puzzle}
+    chosen = {x: getattr(args, x) for x in ("function", "form", "cflags", "stage", "puzzle")}
+    chosen |= {"sizes": [case.name for case in cases], "threads": threads}
+    chosen |= {"points": scheme._asdict(), **hand_ins.limits(args)}
     about = {"folder": str(source), "ignored": ignored, "options": options | chosen}
     done: dict[folders.Entry, Assessment] = {}
 

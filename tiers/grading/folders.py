@@ -65,10 +65,8 @@ def find(source: Path, function: str | None, pattern: str = "*", skip: Path | No
         if students:
             work = works[students[0]._replace(late=False)]
         elif is_archive or path.is_dir() or path in refusals or _is_wanted(path, pattern):
-            work, students = (
-                works[path],
-                (Student(stem if is_archive or path.is_dir() else path.stem),),
-            )
+            work = works[path]
+            students = (Student(stem if is_archive or path.is_dir() else path.stem),)
         else:
             ignored += [path.name] * (path.name != METADATA)
             continue

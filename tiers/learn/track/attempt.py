@@ -27,6 +27,8 @@ from tiers.why import explain
 
 SIZES = ("MR", "NR", "MC", "KC", "NC")
 EFFORT = Effort(rounds=5, budget_seconds=10)
+#: On an idle machine, BLAS's threads run for at least this share of a call.
+IDLE = 0.8
 #: How far the clock for CPU time may be behind.
 CPU_TICK = 1 / 64 if sys.platform == "win32" else 0
 
@@ -53,29 +55,33 @@ class Attempt:
         """Check it, and if it is right, time it beside BLAS."""
         unit = self.stage.multiple_of
         verdict = self._hand_in.check(dtypes="float32", empty=True, multiple_of=unit)
-        records = self.time() if timed and verdict else []
+        records = self.time(self.threads) if timed and verdict else []
         return Grade(self._hand_in.name, verdict, records)
 
     def edited(self, text: str) -> Self:
         """Return an attempt on a temporary file that holds `text`."""
         return replace(self, path=compiler.saved("edited.c", text))
 
-    def time(self) -> list[Record]:
+    def time(self, threads: int) -> list[Record]:
         """Time it in a new process, and return its record and that of BLAS."""
         case = Case.of(*self.stage.shape)
-        timings = Timer(self._hand_in, beside_blas=True).timings(case, [self.threads], EFFORT)
-        # CPU time would not show how long one thread waits for another.
-        return [x.record if self.threads > 1 else _by_cpu_time(x) for x in timings]
+        timings = Timer(self._hand_in, beside_blas=True).timings(case, [threads], EFFORT)
+        if threads == 1:
+            return list(map(_by_cpu_time, timings))
+        # Threads that wait for a core slow BLAS down many times, which would flatter any file.
+        blas = timings[-1]
+        if sum(blas.cpu) < IDLE * threads * sum(blas.record.rounds):
+            return self.time(1)
+        return [timing.record for timing in timings]
 
     def missing_idea(self) -> str | None:
         """Say which technique it lacks, of those up to its stage. It must be right."""
         return ideas.missing(self._hand_in, self.stage)
 
-    def cause(self, gflops: float) -> str:
-        """Say what holds it to this rate, if its hot loop or its accesses show that."""
+    def cause(self, gflops: float | None) -> str:
+        """Say what holds one thread back, if its code shows that. Without a rate, it is timed."""
         try:
-            one_thread = gflops if self.threads == 1 else None
-            return explain(self._hand_in, self.stage.shape, gflops=one_thread).brief
+            return explain(self._hand_in, self.stage.shape, gflops=gflops).brief
         except HandInError:
             return ""
 

@@ -19,6 +19,7 @@ class Estimate(NamedTuple):
     speed: Speed
     low: float
     high: float
+    threads: int
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:
@@ -31,7 +32,8 @@ class Estimate(NamedTuple):
         # Each three more rounds let us drop an outlier at either end, and be as sure.
         outliers, margin = max(len(shares) - ENOUGH, 0) // 3, 1.5 if len(shares) < ENOUGH else 1
         speed = Speed(median(rates), median(shares))
-        return cls(speed, shares[outliers] / margin, shares[-1 - outliers] * margin)
+        low, high = shares[outliers] / margin, shares[-1 - outliers] * margin
+        return cls(speed, low, high, records[0].threads)
 
     def is_clear(self, goal: float) -> bool:
         """Tell whether the whole range is on one side of the goal."""

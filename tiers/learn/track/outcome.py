@@ -100,7 +100,8 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
     elif estimate and estimate.reaches(stage.goal) is None:
         lines.append(TOO_BUSY)
     elif estimate:
-        lines.append(f"Advice: {attempt.cause(estimate.speed.gflops) or NO_CAUSE}")
+        cause = attempt.cause(estimate.speed.gflops if estimate.threads == 1 else None)
+        lines.append(f"Advice: {cause or NO_CAUSE}")
     speed = estimate.speed if estimate else None
     return Outcome(stage, True, speed, _wrapped("\n".join(lines)), grade.ok and not lacks, reached)
 
@@ -110,13 +111,16 @@ def _settled(attempt: Attempt, grade: Grade) -> Grade:
     for _ in range(MOST_TIMINGS - 1):
         if not grade.share or Estimate.of(grade.records).is_clear(attempt.stage.goal):
             break
-        grade = replace(grade, records=grade.records + attempt.time())
+        records = attempt.time(threads := grade.records[0].threads)
+        earlier = grade.records if records[0].threads == threads else []
+        grade = replace(grade, records=earlier + records)
     return grade
 
 
 def _speed(attempt: Attempt, estimate: Estimate) -> str:
-    threads = f"{attempt.threads} threads" if attempt.threads > 1 else "one thread"
-    (gflops, share), low, high = estimate
+    (gflops, share), low, high, count = estimate
+    threads = f"{count} threads" if count > 1 else "one thread"
+    threads += " (the cores are not all free)" * (count < attempt.threads)
     return (
         f"{number(gflops)} GFLOP/s on {threads}, which is {percent(share)} of BLAS "
         f"({percent(low)} to {percent(high)}). The goal is {attempt.stage.goal:.0%}."
