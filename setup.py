@@ -39,7 +39,7 @@ HOT = {
     # One copy of the inner loop for every variant, so that they differ in loop order alone.
     "tiers.blocked.loops": [*HOT_FLAGS, "-fno-inline"],
     "tiers.core.operands.rounding": [*HOT_FLAGS, "-fno-trapping-math"],
-    "tiers.interop.accelerate.loops": ["-O3"],
+    "tiers.interop.accelerate.hooks": ["-O3"],
     "tiers.packed.booleans.product": HOT_FLAGS,
     "tiers.learn.smollm.steps": HOT_FLAGS,
     KERNELS_EXTENSION: ["-O2", "-fno-wrapv", "-fvisibility=hidden"],

@@ -5,7 +5,7 @@ pip=(-m pip install --quiet --disable-pip-version-check)
 # What another CPU or a sanitizer could change, and no test here starts a process.
 kernel_tests=(-q -p no:cacheprovider tests/faults/test_bounds.py -k "stay_inside")
 # What another Python or NumPy could change. `accelerate` leans on NumPy's insides.
-version_tests=(-q tests/shared tests/faults tests/interop/test_{accelerate,matmul,contractions}.py
+version_tests=(-q tests/shared tests/faults tests/interop/test_{accelerate*,matmul,contractions}.py
     -k "not cudasim and not naive and not blocked")
 
 # use_compilers CC CXX FLAG...: the flags come last, so that they override those of setup.py.

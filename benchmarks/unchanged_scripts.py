@@ -48,6 +48,18 @@ def transforms(dtype: str) -> Callable[[], Any]:
     return lambda: parents @ children
 
 
+def batched_einsum() -> Callable[[], Any]:
+    """plain einsum("bij,bjk->bik") of float32, 64 x 128 x 128"""
+    a, b = rng.standard_normal((2, 64, 128, 128), np.float32)
+    return lambda: np.einsum("bij,bjk->bik", a, b)
+
+
+def integer_dot() -> Callable[[], Any]:
+    """dot of int64, 512 x 512, with entries of any size"""
+    a, b = rng.integers(-(2**63), 2**63, (2, 512, 512))
+    return lambda: np.dot(a, b)
+
+
 def large_floats() -> Callable[[], Any]:
     """one float64 product of 1000 x 1000, which is left to NumPy"""
     a, b = rng.standard_normal((2, 1000, 1000))
@@ -73,9 +85,24 @@ def training() -> Callable[[], Any]:
     return steps
 
 
+def left_calls() -> dict[str, Callable[[], Any]]:
+    """Calls that we decline, whose extra time is what asking us costs."""
+    x, y = rng.standard_normal((3, 3)), rng.standard_normal((32, 32))
+    return {
+        "x @ x, 3 x 3": lambda: x @ x,
+        "x.dot(x)": lambda: x.dot(x),
+        "inner(x, x)": lambda: np.inner(x, x),
+        "vecdot(x, x)": lambda: np.vecdot(x, x),
+        'einsum("ij,jk", x, x)': lambda: np.einsum("ij,jk", x, x),
+        "dot(y, y), 32 x 32": lambda: np.dot(y, y),
+        'einsum("ij,ij->i", y, y)': lambda: np.einsum("ij,ij->i", y, y),
+    }
+
+
 def main() -> None:
     scripts = {make.__doc__: make() for make in (walks, attention, bare_attention)}
     scripts |= {f"{transforms.__doc__}, {x}": transforms(x) for x in ("float32", "float64")}
+    scripts |= {make.__doc__: make() for make in (batched_einsum, integer_dot)}
     scripts |= {make.__doc__: make() for make in (large_floats, training)}
     for threads in thread_counts(__doc__):
         rows = [[count(threads, "thread"), "NumPy", "inside", "speed-up"]]
@@ -83,6 +110,11 @@ def main() -> None:
             plain, inside = race(script, script, threads, tiers.accelerate)
             rows.append([name, duration(plain), duration(inside), figure(plain / inside)])
         print(columns(rows), end="\n\n")
+    rows = [["left to NumPy", "NumPy", "inside", "extra ns"]]
+    for name, call in left_calls().items():
+        plain, inside = race(call, call, 1, tiers.accelerate)
+        rows.append([name, duration(plain), duration(inside), f"{(inside - plain) * 1e9:.0f}"])
+    print(columns(rows))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ ALLOWED = {
     "toolchain": set(),
     "cudasim": {"core", "gpu", "cuda", "toolchain"},
     "dispatch": LIBRARY,
-    "interop": LIBRARY,
+    "interop": {*LIBRARY, "torch"},
     "testing": LIBRARY,
     "bench": {*LIBRARY, "interop", "testing"},
     "grading": {*LIBRARY, "testing", "bench"},

@@ -59,6 +59,7 @@ _HOMES = {
     "core.rules": "infer_dtype infer_shape",
     "dispatch": "available explain gemm",
     "interop.accelerate": "accelerate",
+    "interop.accelerate.ipython": "load_ipython_extension unload_ipython_extension",
     "interop.cblas": "cblas_gemm",
     "interop.einsum": "einsum",
     "interop.matmul": "matmul",

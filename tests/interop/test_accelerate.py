@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -15,42 +16,15 @@ from faults.test_memory import no_more_memory
 from numpy.lib.stride_tricks import as_strided
 from shared.support import assert_same
 
-from interop.support import ctrl_c_stops
+from interop.support import counted, ctrl_c_stops, numbers, tallied
 from tiers import accelerate, explain
-from tiers.interop.accelerate import loops
+from tiers.interop.accelerate.report import Row
 
 SQUARE = np.ones((40, 40), np.int32)
 
 
-@pytest.fixture(autouse=True)
-def tally():
-    loops.start_tally()
-
-
-def counts():
-    """Return how many products our loops have taken so far, and how many they have left."""
-    rows = loops.read_tally()
-    return np.array([sum(x[5] for x in rows if (x[4] is None) == taken) for taken in (True, False)])
-
-
-def counted(call, *arguments, **options):
-    before = counts()
-    result = call(*arguments, **options)
-    return result, *(counts() - before)
-
-
 def is_active():
     return counted(np.matmul, SQUARE, SQUARE)[1] == 1
-
-
-def numbers(rng, shape, dtype):
-    """Their sums are exact in any order, and integers wrap."""
-    if dtype == "?":
-        return rng.random(shape) < 0.2
-    if np.dtype(dtype).kind in "iu":
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
-    real, imag = rng.integers(-4, 5, (2, *shape))
-    return (real + 1j * imag if np.dtype(dtype).kind == "c" else real).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", "?bBhHiIlLqQefdFD")
@@ -94,13 +68,12 @@ def test_what_is_left_to_numpy_and_why():
             (np.ones((3, 3), int), np.ones((3, 3), int), None, "too small"),
             (np.ones((300, 300)), np.ones((300, 300)), None, "BLAS"),
             (np.ones((200, 9, 60), int)[..., ::2], np.ones((200, 30, 1), int), None, "loops"),
-            (SQUARE, SQUARE, repeated, "overlaps itself"),
+            (SQUARE, SQUARE, repeated, "overlaps"),
+            (SQUARE.astype(object), SQUARE, None, "dtype"),
         ]:
-            result, taken, left = counted(np.matmul, a, b, out)
-            k = a.shape[-1]
-            assert (taken, left) == (0, a[..., 0, 0].size)
-            assert (result == k).all()
-            assert any(why in (row[4] or "") for row in loops.read_tally() if row[3] == k)
+            with tallied() as rows:
+                assert (np.matmul(a, b, out) == a.shape[-1]).all()
+            assert [why in row.why_left for row in rows] == [True]
         assert_same(np.ones((5000, 0), int) @ np.ones((0, 9), int), np.zeros((5000, 9), int))
 
 
@@ -267,17 +240,19 @@ def test_other_threads_multiply_while_blocks_begin_and_end(rng):
 
     def work():
         while not done.is_set():
-            results.append(np.array_equal(a @ a, expected))
+            results.extend(np.array_equal(x, expected) for x in (a @ a, a.dot(a)))
 
     threads = [threading.Thread(target=work) for _ in range(3)]
     for thread in threads:
         thread.start()
-    before = counts()
-    while len(results) < 300 or (counts() - before)[0] < 30:
-        with accelerate():
-            done.wait(0.001)
-        done.wait(0.0001)
-    done.set()
+    taken = 0
+    try:
+        while len(results) < 300 or taken < 30:
+            with accelerate():
+                taken += counted(done.wait, 0.001)[1]
+            done.wait(0.0001)
+    finally:
+        done.set()
     for thread in threads:
         thread.join()
     assert all(results) and not is_active()
@@ -285,12 +260,14 @@ def test_other_threads_multiply_while_blocks_begin_and_end(rng):
 
 @in_new_process(MALLOC_MMAP_THRESHOLD_="65536", MALLOC_ARENA_MAX="1", OMP_NUM_THREADS="2")
 def test_ctrl_c_a_fork_and_a_failed_allocation():
-    loops.start_tally()
     for dtype in ("i", "?"):
         # NumPy calls the loop once for each index of the first axis.
         a = np.broadcast_to(np.zeros((3000, 1, 1, 1), dtype), (3000, 2, 32, 2**32))
         with ctrl_c_stops(), accelerate():
             a @ np.broadcast_to(np.zeros((2, 1, 1), dtype), (2, 2**32, 32))
+        row = np.broadcast_to(np.zeros(1, dtype), (32, 2**32))
+        with ctrl_c_stops(), accelerate():
+            row.dot(row.T)
         assert not is_active()
 
     with accelerate():
@@ -304,24 +281,45 @@ def test_ctrl_c_a_fork_and_a_failed_allocation():
             a, b = np.full((2000, 800), 2**60 + 1)[:, ::2], np.ones((400, 200), int)
             out = np.zeros((2000, 400), int)[:, ::2]
             assert explain(a, b, out=out).workspace_bytes > 2**21
-            with no_more_memory():
-                _, taken, left = counted(np.matmul, a, b, out)
-            assert (taken, left) == (0, 1) and (out == 400).all()
+            with tallied() as rows, no_more_memory():
+                np.matmul(a, b, out)
+            assert "no memory" in rows[0].why_left and (out == 400).all()
+
+
+def test_a_block_that_cannot_load_torch_is_not_left_open(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tiers.torch.halves", None)
+    with pytest.raises(ImportError), accelerate(torch=True):
+        pass
+    assert not is_active()
+
+
+NUMPYS_TESTS = """
+import pickle, sys
+import pytest
+from tiers.interop.accelerate import accelerate, hooks
+
+hooks.take_all()
+hooks.use_tally(tally := hooks.Tally())
+with accelerate():
+    status = pytest.main()
+with open("tally", "wb") as file:
+    pickle.dump(tally.read(), file)
+sys.exit(status)
+"""
 
 
 @pytest.mark.slow
-def test_numpys_own_tests_of_matmul_pass(tmp_path):
+def test_numpys_own_tests_pass(tmp_path):
     """They are read from the installed NumPy. The rule would leave all their products to it."""
-    (tmp_path / "main.py").write_text(
-        "import pytest, sys\n"
-        "from tiers.interop.accelerate import loops\n"
-        "loops.take_all()\n"
-        "sys.exit(pytest.main())"
-    )
-    tests = ["--pyargs", "numpy._core.tests.test_multiarray", "numpy._core.tests.test_ufunc"]
-    command = ["-m", "tiers", "run", "main.py", "-q", "-p", "no:cacheprovider", "-k", "matmul"]
+    files = [f"numpy._core.tests.test_{x}" for x in ("multiarray", "ufunc", "einsum", "numeric")]
+    files += ["numpy.linalg.tests.test_linalg", "numpy.lib.tests.test_function_base"]
+    names = "(matmul or dot or inner or einsum or matvec or vecmat or TestCov) and not huge"
+    command = ["-c", NUMPYS_TESTS, "-q", "-p", "no:cacheprovider", "--assert=plain", "-k", names]
     done = subprocess.run(
-        [sys.executable, *command, *tests], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, *command, "--pyargs", *files], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert " passed" in done.stdout and "Taken: none" not in done.stderr
+    rows = pickle.loads((tmp_path / "tally").read_bytes())
+    taken = {row.function for row in map(Row._make, rows) if not row.why_left}
+    names = {"matmul", "dot", "inner", "einsum", "vecdot", "matvec", "vecmat"}
+    assert taken >= {x for x in names if hasattr(np, x)}

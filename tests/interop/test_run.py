@@ -1,23 +1,26 @@
 """`gemm-tiers run`, beside `python` itself."""
 
+import multiprocessing
+import os
 import py_compile
 import subprocess
 import sys
 import zipapp
 
-import numpy as np
 import pytest
 
 from tiers.cli import main
-from tiers.cli.run_report import Row, report
 from tiers.core.parallel import threads
 
+RUN = ["-m", "tiers", "run"]
 SCRIPT = """
 import atexit, pickle, sys, threading, time
 import numpy as np
 import neighbour
 
-class Mine: pass
+class Mine:
+    def __del__(self, x=np.ones((50, 50), int)): x.dot(x @ x)
+last = Mine()
 
 def later():
     time.sleep(0.05)
@@ -33,16 +36,18 @@ sys.exit(3)
 """
 
 
-def both(folder, *command):
+def both(folder, *command, typed=None):
     """Run a command line by `python` and by `gemm-tiers run`."""
     (folder / "my scripts").mkdir()
     (folder / "my scripts/main.py").write_text(SCRIPT, "utf-8-sig")
     (folder / "my scripts/neighbour.py").write_text("")
     (folder / "module.py").write_text("import sys; print(__name__, sys.argv); sys.exit('bye')")
-    return [
-        subprocess.run([sys.executable, *x, *command], cwd=folder, capture_output=True, text=True)
-        for x in ([], ["-m", "tiers", "run"])
-    ]
+    return [launch(folder, *x, *command, typed=typed) for x in ([], RUN)]
+
+
+def launch(folder, *arguments, typed=None):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=folder, input=typed, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +60,8 @@ def test_a_script_runs_as_in_python_and_the_report_follows(tmp_path, arguments):
     assert (ours.returncode, ours.stdout) == (python.returncode, python.stdout)
     assert ours.stderr.startswith(python.stderr + "\ngemm-tiers: ")
     taken, left = ours.stderr.split("Left to NumPy")
-    assert "int16  (50, 60) @ (60, 70)" in taken
-    assert "float64  (3, 3) @ (3, 3)" in left and "too small" in left
+    assert " main.py:12  matmul int16[50,60] int16[60,70]" in taken
+    assert " main.py:17  matmul float64[3,3] float64[3,3]  too small" in left
 
 
 JOB = """
@@ -69,14 +74,7 @@ atexit.register(lambda: print(pickle.dumps(Mine()), sys.argv, sys.path[0]))
 """
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "-m job",
-        "job.pyz",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("-m app", "app", "job.pyc", "job.py")),
-    ],
-)
+@pytest.mark.parametrize("command", ["-m job", "-mapp", "job.pyz", "app", "job.pyc"])
 def test_exit_handlers_still_find_main(tmp_path, command):
     (tmp_path / "app").mkdir()
     for name in ("job.py", "app/__main__.py"):
@@ -110,43 +108,83 @@ def test_a_script_may_limit_its_own_threads_until_it_imports_numpy(tmp_path, mon
     assert ours.stdout == python.stdout and ours.stdout.split()[-1] == "1"
 
 
-@pytest.mark.slow
-def test_a_failed_import_shows_none_of_our_frames(tmp_path):
-    (tmp_path / "first.py").write_text("import second")
-    (tmp_path / "second.py").write_text("import no_such_module")
-    python, ours = both(tmp_path, "first.py")
-    assert "no_such_module" in python.stderr and ours.stderr.startswith(python.stderr)
+@pytest.mark.parametrize("command", [["-c", "CODE"], ["-"]])
+def test_code_runs_from_a_string_or_standard_input(tmp_path, command):
+    code = "import sys; print(sys.argv, sys.path, 'numpy' in sys.modules); import no_such_module"
+    command = [code if x == "CODE" else x for x in command]
+    python, ours = both(tmp_path, *command, "-q", "--", "-c", "x", typed=code)
+    assert (ours.returncode, ours.stdout) == (1, python.stdout)
+    assert "no_such_module" in python.stderr
+    assert ours.stderr == python.stderr + "\ngemm-tiers: nothing was counted.\n"
 
 
-@pytest.mark.slow
 def test_a_module_runs_as_in_python(tmp_path):
     python, ours = both(tmp_path, "-m", "module", "-m", "x")
     assert (ours.returncode, ours.stdout) == (python.returncode, python.stdout)
     assert ours.stderr.startswith("bye\n")
-    assert "Taken: none" in ours.stderr
+
+
+def test_the_command_loads_nothing_slow_and_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    imports = launch(tmp_path, "-X", "importtime", *RUN, "-c", "").stderr
+    assert " argparse" in imports and "numpy" not in imports and "tqdm" not in imports
+    assert os.listdir(tmp_path) == []
+
+
+def test_another_sitecustomize_still_runs_and_tiers_may_be_imported_first(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.customized = True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    code = "from tiers import gemm; import sys, numpy; numpy.eye(2).dot(2); print(sys.customized)"
+    done = launch(tmp_path, *RUN, "-c", code)
+    assert done.stdout == "True\n" and "Left to NumPy: 1 in" in done.stderr
+    assert launch(tmp_path, *RUN, "-q", "-c", code).stderr == ""
+
+
+WORKERS = """
+import multiprocessing, sys
+
+def work(n):
+    import numpy as np
+    return np.ones((n, n), int).dot(np.ones((n, n), int))[0, 0]
+
+if __name__ == "__main__":
+    if sys.argv[1] == "fork":
+        work(50)
+    if sys.argv[1] == "joblib":
+        import joblib
+        print(joblib.Parallel(2)(joblib.delayed(work)(n) for n in (50, 60, 70)))
+    else:
+        with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:  # It kills its worker.
+            print(pool.map(work, (50, 60, 70)))
+"""
+METHODS = [*multiprocessing.get_all_start_methods(), pytest.param("joblib", marks=pytest.mark.slow)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_workers_are_accelerated_and_counted(tmp_path, method):
+    if method == "joblib":
+        pytest.importorskip("joblib")
+    (tmp_path / "workers.py").write_text(WORKERS)
+    done = launch(tmp_path, *RUN, "workers.py", method)
+    assert done.stdout.count("0") == 3 and done.stderr.count("gemm-tiers:") == 1
+    assert f"Taken: {4 if method == 'fork' else 3} in" in done.stderr
+    assert done.stderr.count("workers.py:6") == 1
+    assert method != "fork" or "over 2 processes" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_notebook_loads_and_unloads_the_extension(tmp_path):
+    cells = ["import numpy as np; x = np.ones((50, 50), int)", "%load_ext tiers", "_ = x.dot(x)"]
+    cells += ["%unload_ext tiers", "_ = x @ x", "%load_ext tiers", "%unload_ext tiers"]
+    shell = ["-m", "IPython", "--ipython-dir", ".", "--simple-prompt"]
+    _, first, second = launch(tmp_path, *shell, typed="\n".join(cells)).stdout.split("gemm-tiers:")
+    assert "Taken: 1 in" in first and "dot int64[50,50]" in first and "Taken: none" in second
 
 
 @pytest.mark.parametrize(
     ("command", "words"),
-    [([], "name a script"), (["no.py"], "no script no.py"), (["-m", "no_such"], "no module")],
+    [([], "name a script"), (["-c"], "name a script"), (["no.py"], "no script no.py")],
 )
-def test_a_mistake_in_the_command_is_one_line(command, words, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_mistake_in_the_command_is_one_line(command, words, capsys):
     assert main(["run", *command]) == 2
     assert words in capsys.readouterr().err
-
-
-def test_the_report_lists_the_slowest_and_adds_up_the_rest():
-    rows = [Row(np.dtype("i1"), size, 2, 3, None, 1000, size / 1000) for size in range(1, 14)]
-    lines = report(rows, 1.0).splitlines()
-    assert lines[2] == "Taken: 13,000 in 91.0 ms."
-    assert "(13, 3) @ (3, 2)" in lines[4]
-    assert lines[14].split() == ["the", "rest", "3,000", "6.00", "ms"]
-
-
-@pytest.mark.slow
-def test_the_tally_holds_more_sizes_than_it_has_rows(tmp_path):
-    code = "import numpy as np\nfor n in range(1, 6001): np.ones(n) @ np.ones(n)"
-    (tmp_path / "many.py").write_text(code)
-    stderr = both(tmp_path, "many.py")[1].stderr
-    assert "Left to NumPy: 6,000 in" in stderr and "other sizes" in stderr

@@ -1,113 +1,63 @@
-"""``gemm-tiers run``: Python's own command line, inside `accelerate`."""
-
-from __future__ import annotations
+"""``gemm-tiers run``: Python itself, with `startup/sitecustomize.py` on its path."""
 
 import argparse
-import atexit
-import builtins
 import importlib.util
 import os
-import pkgutil
-import runpy
+import shutil
 import signal
+import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
-from importlib.machinery import SourceFileLoader, SourcelessFileLoader
-from pathlib import Path
-from types import ModuleType
-from typing import Any, NoReturn
 
-import tiers
-from tiers.cli import run_report, run_threads
 from tiers.cli.arguments import UsageError
-from tiers.interop.accelerate import loops
+
+STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
-    parser.usage = "%(prog)s [-h] [-q] (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.usage = "%(prog)s [-h] [-q] [--torch] (SCRIPT | -m MODULE | -c CODE | -) [ARGS ...]"
     parser.add_argument("-q", "--quiet", action="store_true", help="print no report")
-    parser.add_argument("-m", action="store_true", help="run a module, as `python -m` does")
-    parser.add_argument(
-        "command", nargs=argparse.REMAINDER, metavar="SCRIPT ARGS", help="as for `python`"
-    )
+    parser.add_argument("--torch", action="store_true", help="also take torch's 16-bit products")
+    rest = argparse.REMAINDER
+    parser.add_argument("-m", nargs=rest, help="run a module, as `python -m` does")
+    parser.add_argument("-c", nargs=rest, help="run a string, as `python -c` does")
+    parser.add_argument("command", nargs=rest, metavar="SCRIPT ARGS", help="- reads standard input")
 
 
-def run(args: argparse.Namespace) -> NoReturn:
-    """Run the script, and exit as `python` would."""
+def run(args: argparse.Namespace) -> int:
+    """Become the Python that runs the script."""
+    # Those options would keep Python from reading PYTHONPATH or from importing sitecustomize.
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    command = [sys.executable, *(x for x in flags if x not in ("-E", "-I", "-S")), *_program(args)]
+    if args.torch and not importlib.util.find_spec("torch"):
+        raise UsageError("--torch needs torch. Run `pip install torch`.")
+    folder = "" if args.quiet else tempfile.mkdtemp(prefix="gemm-tiers-")
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")])),
+        "GEMM_TIERS_RUN_PYTHON": sys.prefix,
+        "GEMM_TIERS_RUN_TORCH": "1" * args.torch,
+        "GEMM_TIERS_RUN_TALLY": folder and os.path.join(folder, "tally"),
+        "GEMM_TIERS_RUN_START": folder and str(time.time()),
+    }
+    try:
+        if sys.platform != "win32":
+            os.execve(sys.executable, command, environment)
+        # On Windows a process cannot become another. Ctrl-C reaches both, and is the script's.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        return subprocess.call(command, env=environment)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _program(args: argparse.Namespace) -> list[str]:
+    """Return the arguments for Python."""
+    if args.m or args.c:
+        return ["-m" if args.m else "-c", *(args.m or args.c), *args.command]
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
-        raise UsageError("name a script, or a module with -m. See `gemm-tiers run --help`.")
-    if not args.m and not os.path.exists(command[0]):
+        raise UsageError("name a script, or use -m or -c. See `gemm-tiers run --help`.")
+    if command[0] != "-" and not os.path.exists(command[0]):
         raise UsageError(f"there is no script {command[0]}.")
-    if not sys.flags.safe_path:
-        sys.path[0] = os.getcwd() if args.m else str(Path(command[0]).resolve().parent)
-    if args.m and not _top_package_exists(command[0]):
-        raise UsageError(f"there is no module {command[0]}.")
-    sys.argv = command
-
-    # The script's threads and exit handlers outlive this function. So the block is never left, and
-    # the report is the last exit handler to run.
-    if not args.quiet:
-        loops.start_tally()
-        atexit.register(_report, os.getpid(), time.perf_counter())
-    tiers.accelerate().__enter__()
-    run_threads.watch_imports()
-    try:
-        _run_as_main(command[0], args.m)
-    except (Exception, KeyboardInterrupt) as error:
-        _print_traceback(error)
-        sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
-    sys.exit(0)
-
-
-def _top_package_exists(module: str) -> bool:
-    top = module.partition(".")[0]
-    return bool(top) and importlib.util.find_spec(top) is not None
-
-
-def _run_as_main(name: str, is_module: bool) -> None:
-    """Run in a `__main__` that lasts for the exit handlers. runpy's public functions remove it."""
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
-    as_python_does = runpy._run_module_as_main  # type: ignore[attr-defined]
-    path = os.path.abspath(name)
-    if is_module:
-        as_python_does(name)
-    elif pkgutil.get_importer(path):  # a folder or a zip file, with a __main__.py
-        sys.path[: 0 if sys.flags.safe_path else 1] = [path]
-        as_python_does("__main__", alter_argv=False)
-    else:
-        vars(main).update(__file__=path, __cached__=None)
-        if name.endswith(".pyc"):
-            main.__loader__ = SourcelessFileLoader("__main__", path)
-            code: Any = main.__loader__.get_code("__main__")
-        else:
-            main.__loader__ = SourceFileLoader("__main__", path)
-            code = compile(Path(name).read_bytes(), path, "exec", dont_inherit=True)
-        exec(code, vars(main))
-
-
-def _print_traceback(error: BaseException) -> None:
-    """Leave out our own frames."""
-    first = error.__traceback__
-    while first and first.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-        first = first.tb_next
-    frame = first
-    while frame and frame.tb_next:
-        if frame.tb_next.tb_frame.f_globals is vars(run_threads):
-            frame.tb_next = frame.tb_next.tb_next
-        else:
-            frame = frame.tb_next
-    sys.excepthook(type(error), error.with_traceback(first), first)
-
-
-def _report(process: int, start: float) -> None:
-    if os.getpid() != process:  # A forked child would repeat its parent's counts.
-        return
-    for stream in (sys.stdout, sys.stderr):  # The report comes after all that the script printed.
-        with suppress(AttributeError, OSError, ValueError):  # The script may have closed it.
-            stream.flush()
-    rows = [run_report.Row(*row) for row in loops.read_tally()]
-    os.write(2, run_report.report(rows, time.perf_counter() - start).encode())
+    return ["--", *command]

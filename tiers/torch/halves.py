@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-import tiers
+from tiers.dispatch import gemm
 from tiers.torch.arrays import name_of, to_array
 
 #: It is told of each product: the operator, the dtype, the operations and the seconds.
@@ -103,7 +103,7 @@ def _multiply(
     activation = "gelu" if options.get("use_gelu") else "relu"
     result, start = a.new_empty(shape), perf_counter()
     try:
-        tiers.gemm(
+        gemm(
             *map(to_array, (a, b, *c)),
             alpha=options.get("alpha", 1),
             beta=options.get("beta", 1),

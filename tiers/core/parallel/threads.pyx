@@ -20,7 +20,7 @@ cdef extern from "tiers/core/system/system.h":
 ctypedef int (*Count)() noexcept
 
 
-cpdef list counts_in(tuple variables):
+cdef list counts_in(tuple variables):
     """Return those of their values that are counts. OpenMP's may be a list, for nested teams."""
     texts = [os.environ.get(name, "").partition(",")[0].strip() for name in variables]
     return [min(int(text), 1 << 30) for text in texts if text.isdecimal() and int(text) > 0]
@@ -31,18 +31,8 @@ BLAS_VARIABLES = (
     "OPENBLAS_NUM_THREADS", "OPENBLAS_DEFAULT_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS",
     "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
 )
-cdef list blas_limits
-cdef int chosen, quota
-
-
-def read_variables():
-    """Take our settings from the environment."""
-    global blas_limits, chosen, quota
-    blas_limits, quota = counts_in(BLAS_VARIABLES), 0
-    chosen = min(counts_in(("OMP_NUM_THREADS",)), default=0)
-
-
-read_variables()
+cdef list blas_limits = counts_in(BLAS_VARIABLES)
+cdef int chosen = min(counts_in(("OMP_NUM_THREADS",)), default=0), quota = 0
 
 
 class Own(threading.local):

@@ -1,13 +1,18 @@
-"""`accelerate`: our kernels behind `@` and `numpy.matmul`, in code that does not import us.
+"""`accelerate`: our kernels behind NumPy's products, in code that does not import us.
 
-`numpy.matmul` is a ufunc. It does the broadcasting, casting and checking itself, and then calls an
-*inner loop*, a C function for one dtype, on a stack of matrices. A library may replace those loops.
+`matmul`, `vecdot`, `matvec` and `vecmat` are ufuncs. Each does the broadcasting, casting and
+checking itself, and then calls an *inner loop*, a C function for one dtype, on a stack of matrices.
+A library may replace those loops. `dot`, `inner` and `einsum` have none, so there we replace the
+whole function. NumPy and pandas build their other products on these.
 
-    rule.pxd     which products we take, and which we leave to NumPy's own loop
-    loops.pyx    the replacement loops, and the block that installs them
-    errors.py    which of them NumPy must repeat, to give its floating-point warnings
-    entries.h    one C function for each dtype, as NumPy wants
-    tally.h      the count of products that `gemm-tiers run` reports
+    rule.pxd     which products we take, and which we leave to NumPy
+    hooks.pyx    the block, which installs our functions. It includes the .pxi files.
+    entries.h    one C function for each name and dtype, as NumPy and Python want
+    loops.pxi    our inner loops
+    calls.pxi    our whole functions, and dots.pxi the work of `dot` and `inner`
+    product.pxi  the call of `gemm`, and errors.py when NumPy must repeat it to give its warnings
+    tally.pxi    the count of calls, and report.py its text
+    ipython.py   ``%load_ext tiers``
 """
 
 import inspect
@@ -17,16 +22,19 @@ from contextlib import ContextDecorator
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from tiers.interop.accelerate.loops import Block
+from tiers.interop.accelerate.hooks import Block
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class accelerate(Block, ContextDecorator):
-    """Inside this block, ``a @ b`` and `numpy.matmul` run on our kernels where those are faster.
+    """Inside this block, NumPy's products run on our kernels where those are faster.
+
+    Those are ``@``, `matmul`, `dot`, `inner`, `tensordot`, `einsum`, `vecdot`, `matvec` and
+    `vecmat`, and what is built on them.
 
     It holds for the whole process, so also for other threads and inside other libraries. Blocks
-    may nest or overlap, and NumPy's own loops return when the last one ends. If this version of
+    may nest or overlap, and NumPy's own code returns when the last one ends. If this version of
     NumPy does not allow it, it warns and changes nothing.
 
     It also serves as a decorator. It then holds until a function or a coroutine returns, and for a
@@ -34,6 +42,11 @@ class accelerate(Block, ContextDecorator):
 
     Results keep their dtype and layout, and integers their values. Floats are summed in another
     order. Floating-point warnings are NumPy's, and follow `numpy.errstate`.
+
+    Parameters
+    ----------
+    torch : bool
+        Also take torch's float16 and bfloat16 products, where it has no fast kernel for this CPU.
 
     Examples
     --------

@@ -1,22 +1,45 @@
-/* NumPy does not tell an inner loop its dtype, so each dtype gets a function that only adds that. */
+/* NumPy does not tell a loop its ufunc or dtype, nor Python a C function its name. So each gets a
+   function of its own, which only adds that and calls the one that all share. */
 #pragma once
 #include <numpy/ndarraytypes.h>
 
+/* What we reach in this way. The ufuncs come first. */
+enum { MATMUL, VECDOT, MATVEC, VECMAT, DOT, DOT_METHOD, INNER, NAME_COUNT, UFUNC_COUNT = DOT };
+
 typedef void (*Loop)(char **data, const npy_intp *sizes, const npy_intp *steps, void *extra);
+typedef PyObject *(*Call)(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords);
 
-/* Where all of them lead. loops.pyx sets it. */
-static void (*shared_loop)(int type, char **, const npy_intp *, const npy_intp *, void *);
+/* hooks.pyx sets these. */
+static void (*shared_loop)(int name, int type, char **, const npy_intp *, const npy_intp *, void *);
+static PyObject *(*shared_call)(int name, PyObject *, PyObject *const *, size_t, PyObject *);
 
-#define NUMPY_TYPES(ROW) \
-    ROW(BOOL) ROW(BYTE) ROW(UBYTE) ROW(SHORT) ROW(USHORT) ROW(INT) ROW(UINT) ROW(LONG) ROW(ULONG) \
-    ROW(LONGLONG) ROW(ULONGLONG) ROW(HALF) ROW(FLOAT) ROW(DOUBLE) ROW(CFLOAT) ROW(CDOUBLE)
+#define TYPES(ROW, x) \
+    ROW(x, BOOL) ROW(x, BYTE) ROW(x, UBYTE) ROW(x, SHORT) ROW(x, USHORT) ROW(x, INT) ROW(x, UINT) \
+    ROW(x, LONG) ROW(x, ULONG) ROW(x, LONGLONG) ROW(x, ULONGLONG) ROW(x, HALF) ROW(x, FLOAT) \
+    ROW(x, DOUBLE) ROW(x, CFLOAT) ROW(x, CDOUBLE)
+#define LOOPS(ROW) TYPES(ROW, MATMUL) TYPES(ROW, VECDOT) TYPES(ROW, MATVEC) TYPES(ROW, VECMAT)
 
-#define ENTRY(name) \
-    static void loop_##name(char **data, const npy_intp *sizes, const npy_intp *steps, void *extra) { \
-        shared_loop(NPY_##name, data, sizes, steps, extra); \
+#define LOOP(name, type) \
+    static void loop_##name##_##type(char **data, const npy_intp *sizes, const npy_intp *steps, void *extra) { \
+        shared_loop(name, NPY_##type, data, sizes, steps, extra); \
     }
-NUMPY_TYPES(ENTRY)
+LOOPS(LOOP)
 
-/* By NumPy's type number. It is NULL for the dtypes that we do not multiply, such as object. */
-#define ENTRY_ROW(name) [NPY_##name] = loop_##name,
-static const Loop OUR_LOOPS[NPY_NTYPES_LEGACY] = {NUMPY_TYPES(ENTRY_ROW)};
+/* By name and NumPy's type number. It is NULL for the dtypes that we do not multiply, such as object. */
+#define LOOP_ROW(name, type) [name][NPY_##type] = loop_##name##_##type,
+static const Loop OUR_LOOPS[UFUNC_COUNT][NPY_NTYPES_LEGACY] = {LOOPS(LOOP_ROW)};
+
+#define CALLS(ROW) ROW(MATMUL) ROW(VECDOT) ROW(MATVEC) ROW(VECMAT) ROW(DOT) ROW(DOT_METHOD)
+#define CALL(name) \
+    static PyObject *call_##name(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords) { \
+        return shared_call(name, self, values, count, keywords); \
+    }
+CALLS(CALL)
+
+/* It alone takes no keywords. */
+static PyObject *call_INNER(PyObject *self, PyObject *const *values, Py_ssize_t count) {
+    return shared_call(INNER, self, values, count, NULL);
+}
+
+#define CALL_ROW(name) [name] = (void *)call_##name,
+static void *const OUR_CALLS[NAME_COUNT] = {CALLS(CALL_ROW) CALL_ROW(INNER)};

@@ -9,7 +9,8 @@ from tiers.core.product cimport (
 
 
 cdef enum Verdict:
-    TAKEN, TOO_SMALL, BLAS_IS_AS_FAST, LOOPS_ARE_AS_FAST, MAY_WARN, FAILED
+    TAKEN, TOO_SMALL, BLAS_IS_AS_FAST, LOOPS_ARE_AS_FAST, MAY_WARN, FAILED, NOT_OURS
+    COUNTED  # in the tally already
 
 
 cdef inline bint is_too_small(int dtype, double results, double k) noexcept nogil:
@@ -42,13 +43,44 @@ cdef inline Verdict judge(const Product* product, const Axis* batch) noexcept no
 
     # From here on, a stack times one matrix counts as one tall product where that is how we run it.
     cdef double rows = m * batch.size if is_one_tall_product(product, batch) else m
-    if kind(dtype) != INTEGER and dtype != DT_FLOAT16 and numpy_calls_blas(product):
+    if has_blas(dtype) and numpy_calls_blas(product):
         return TAKEN if beats_blas(product, rows) else BLAS_IS_AS_FAST
     # NumPy's plain loops keep up with us only on small strided matrices, each of which we would
     # have to gather. Beside a vector, each gathered element serves for one term only.
     if in_rows or dtype == DT_FLOAT16 or rows * n * (k + 2) >= (280 if min(m, n) > 1 else 2000):
         return TAKEN
     return LOOPS_ARE_AS_FAST
+
+
+cdef inline Verdict judge_vectors(const Product* product, const Axis* batch) noexcept nogil:
+    """Judge for a function other than matmul. Those sum two vectors of int64 as fast as we do."""
+    cdef const Matrix* x = &product.matrix[0]
+    cdef bint is_wide = kind(x[ROLE_A].dtype) == INTEGER and itemsize(x[ROLE_A].dtype) == 8
+    cdef bint is_strided = x[ROLE_A].col_stride != 8 or x[ROLE_B].row_stride != 8
+    if is_wide and product.m == product.n == 1 and product.k > 4 and (
+        is_strided or batch.size > 1 and batch.stride[ROLE_B] != 0
+    ):
+        return LOOPS_ARE_AS_FAST
+    return judge(product, batch)
+
+
+cdef inline Verdict judge_dot(const Product* product, const Axis* batch, int rank) noexcept:
+    """Judge for `dot`, whose operands have at most `rank` axes."""
+    cdef const Matrix* x = &product.matrix[0]
+    cdef Py_ssize_t m = product.m, n = product.n, k = product.k
+    if not has_blas(x[ROLE_A].dtype) or rank > 2 and (n == 1 or max(m, n) < 4):
+        return judge_vectors(product, batch)
+    if rank > 2:
+        return TAKEN  # NumPy calls BLAS once for each result.
+    # Unlike matmul, it gives BLAS outer products too, and copies of what BLAS cannot read.
+    if k == 1:
+        return TAKEN if min(m, n) > 1 and <double>m * n >= 1 << 18 else BLAS_IS_AS_FAST
+    cdef bint is_copied = not (suits_blas(&x[ROLE_A], m, k) and suits_blas(&x[ROLE_B], k, n))
+    return TAKEN if not is_copied and beats_blas(product, m) else BLAS_IS_AS_FAST
+
+
+cdef inline bint has_blas(int dtype) noexcept nogil:
+    return dtype not in (DT_BOOL, DT_FLOAT16) and kind(dtype) != INTEGER
 
 
 cdef inline bint is_one_tall_product(const Product* product, const Axis* batch) noexcept nogil:
@@ -88,7 +120,7 @@ cdef inline bint beats_blas(const Product* product, double rows) noexcept nogil:
     if rows >= 8 * m and m <= 16 and k * n >= 1 << 15:
         return True  # NumPy would read all of b again for each few rows.
     if min(m, n) == 1:
-        return False
+        return m == 1 and n > 1 and rows >= 100  # NumPy calls BLAS for each of these vectors.
     if x[ROLE_A].data == x[ROLE_B].data and m == n:
         return False  # NumPy computes one triangle of a @ a.T, as we do.
     cdef bint is_thin = min(m, n) <= (4 if kind(x[ROLE_A].dtype) == COMPLEX else 16)
