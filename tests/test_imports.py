@@ -148,3 +148,11 @@ def test_the_package_loads_numpy_only_when_a_name_is_used():
     """
     stored = pickle.dumps(tiers.quantize([[1.0, 2.0], [3.0, 4.0]], "int8"))
     subprocess.run([sys.executable, "-c", code], input=stored, check=True)
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["tiers.prepack(tiers.quantize([[1.0]], 'int8'))", "tiers.quantize([[1.0]], 'int4', axis=0)"],
+)
+def test_an_operand_can_be_made_before_gemm_is_loaded(first):
+    subprocess.run([sys.executable, "-c", f"import tiers; {first}"], check=True)

@@ -11,6 +11,8 @@ import tiers
 from tiers.bench.timing import Call, Effort, Entrant, take_turns
 from tiers.packed import planning, settings
 from tiers.packed.cpus.record import Cpu
+from tiers.packed.machine import cpu_name
+from tiers.packed.tier import identify_cpu
 
 EFFORT = Effort(rounds=7, least_rounds=3, budget_seconds=1)
 #: Another value must be this many times as fast. Less is within the noise.
@@ -23,7 +25,7 @@ class Probe(NamedTuple):
     values: tuple[int, ...]
     shape: tuple[int, int, int]  # m, n and k
     dtypes: tuple[Any, Any] = ("float32", "float32")
-    count: int = 1
+    items: int = 1
     prepacked: bool = False
     threads: int = 1
     compute: str | None = None
@@ -37,7 +39,7 @@ PROBES = {
     "far_rows": Probe((0, 8), (4, 4000, 4000)),
     "prefetches_in_kernel": Probe(EITHER, (1000, 1000, 1000)),
     "overlaps_prepacked": Probe(EITHER, (8, 3072, 768), prepacked=True),
-    "prefetched_item": Probe((768, 16384), (24, 24, 24), count=10_000),
+    "prefetched_item": Probe((768, 16384), (24, 24, 24), items=10_000),
     "bfloat16_pairs": Probe(EITHER, (512, 512, 512), BFLOATS),
     "matrix_unit": Probe(EITHER, (512, 512, 512), BFLOATS),
     "strassen_side": Probe((1024, 2048), (2048, 2048, 2048), compute="strassen"),
@@ -48,12 +50,12 @@ def speeds(cpu: Cpu, field: str) -> dict[int, float]:
     """Return the speed with each value of `field`, as a multiple of that with its present one."""
     probe = PROBES[field]
     m, n, k = probe.shape
-    a = np.ones((m, k) if probe.count == 1 else (probe.count, m, k), probe.dtypes[0])
+    a = np.ones((m, k) if probe.items == 1 else (probe.items, m, k), probe.dtypes[0])
     b: Any = np.ones((*a.shape[:-2], k, n), probe.dtypes[1])
     b = tiers.prepack(b) if probe.prepacked else b
     gemm = partial(tiers.gemm, a, b, tier="packed", out_dtype="float32")
     call = Call(partial(gemm, threads=probe.threads, compute=probe.compute))
-    values = dict.fromkeys([getattr(cpu, field), *probe.values])
+    values: dict[Any, None] = dict.fromkeys([getattr(cpu, field), *probe.values])
     entrants = [
         Entrant(call, context=partial(planning, cpu=cpu._replace(**{field: x}))) for x in values
     ]
@@ -63,9 +65,9 @@ def speeds(cpu: Cpu, field: str) -> dict[int, float]:
 
 def source() -> Iterator[str]:
     """Yield the lines of a file for ``tiers/packed/cpus``, as they are measured."""
-    vendor, family, model, *_ = tiers.packed.tier.identify_cpu()
+    vendor, family, model, *_ = identify_cpu()
     cpu = settings.current.cpu
-    yield f'"""{tiers.packed.machine.cpu_name()}. The comments give each value\'s speed."""\n'
+    yield f'"""{cpu_name()}. The comments give each value\'s speed."""\n'
     yield "from tiers.packed.cpus.record import Cpu\n"
     yield f'CPU = Cpu(\n    "{vendor}_{family}_{model}",\n    "{vendor}",\n    {family},'
     yield f"    ({model},),\n    l1={cpu.l1},\n    l2={cpu.l2},\n    l3={cpu.l3},"

@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 from torch._C import _DisableFuncTorch, _DisableTorchDispatch, _is_alias_of, _is_cow_tensor
 
-import tiers.dispatch
+import tiers
 from tiers.packed.weights.columns import take_columns
 from tiers.torch.arrays import geometry_of, to_array, to_tensor
 

@@ -4,6 +4,7 @@ Such an array has NumPy's `shape`, `strides`, `dtype` and assignment, its addres
 and a `device`, which a `with` statement makes current.
 """
 
+from importlib import import_module
 from typing import Any, Protocol
 
 
@@ -25,3 +26,11 @@ class DeviceArrays(Protocol):
 
 
 arrays: DeviceArrays
+
+
+def __getattr__(name: str) -> DeviceArrays:
+    """An operand may be made, or unpickled, before anything has loaded `gemm`."""
+    if name != "arrays":
+        raise AttributeError(name)
+    import_module("tiers.dispatch")
+    return arrays  # noqa: F821
