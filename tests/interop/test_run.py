@@ -128,6 +128,7 @@ def test_the_command_loads_nothing_slow_and_leaves_no_file(tmp_path, monkeypatch
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     imports = launch(tmp_path, "-X", "importtime", *RUN, "-c", "").stderr
     assert " argparse" in imports and "numpy" not in imports and "tqdm" not in imports
+    assert "Taken: none" in launch(tmp_path, *RUN, "-c", "import numpy").stderr
     assert os.listdir(tmp_path) == []
 
 

@@ -60,15 +60,14 @@ class Watcher:
 def print_report(tally: str, process: int, start: float) -> None:
     if os.getpid() != process:  # A forked child inherits the exit handlers.
         return
-    import shutil
-
     seconds, text = time.time() - start, "gemm-tiers: nothing was counted."
     with suppress(OSError):
         if os.path.exists(tally):
             from tiers.interop.accelerate import hooks, report
 
             text = report.report(hooks.Tally(tally).read(), seconds)
-    shutil.rmtree(os.path.dirname(tally), ignore_errors=True)
+            os.remove(tally)  # Windows refuses, and there the command itself does it.
+        os.rmdir(os.path.dirname(tally))
     for stream in (sys.stdout, sys.stderr):  # The report comes after all that the script printed.
         with suppress(AttributeError, OSError, ValueError):  # The script may have closed it.
             stream.flush()
