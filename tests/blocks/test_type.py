@@ -75,6 +75,15 @@ def test_int4_is_more_accurate_than_q4_0(draw, rng):
     assert np.linalg.norm(quantize(x, "int4", axis=1).dequantize() - x) < np.linalg.norm(theirs - x)
 
 
+def test_int4_rounds_the_large_values_of_a_block_best(rng):
+    """A language model's perplexity depends on these. Q4_0 keeps only the largest exact."""
+    x = rng.standard_normal((64, 256), np.float32)
+    kind = gguf.GGMLQuantizationType.Q4_0
+    both = quantize(x, "int4", axis=1).dequantize(), gguf.dequantize(gguf.quantize(x, kind), kind)
+    ours, theirs = (np.linalg.norm(x * (rounded - x)) for rounded in both)
+    assert ours < 0.91 * theirs
+
+
 def test_any_real_input_gives_the_same_blocks(rng):
     x = rng.integers(-50, 50, (40, 3))
     expected = quantize(np.float32(x), "int4", axis=0).dequantize()

@@ -148,15 +148,18 @@ cdef void search_scales(
     """Choose each block's scale for int4. `extreme` is its value of the largest magnitude.
 
     The integers run from -8 to 7, so the scale gets the sign that sends `extreme` to the longer
-    side. Of several scales from extreme / -7 to extreme / -8.5, the one with the least squared
+    side. Of several scales from extreme / -7 to extreme / -8.5, the one with the least weighted
     error wins, provided that none of its errors exceeds the bound of the first, |extreme| / 14.
+
+    Each squared error is weighted by the magnitude of its value. Plain least squares would rather
+    clip a block's large values, which gave a language model a worse perplexity than Q4_0's.
     """
     cdef float scale[LANES]
     cdef float inverse[LANES]
     cdef float squares[LANES]
     cdef float worst[LANES]
     cdef float least[LANES]
-    cdef float steps, error, unit
+    cdef float steps, value, error, unit
     cdef Py_ssize_t trial, p, lane
     for trial in range(TRIALS):
         steps = 7 + trial / 8.0
@@ -166,13 +169,13 @@ cdef void search_scales(
             inverse[lane], squares[lane], worst[lane] = 1 / scale[lane], 0, 0
         for p in range(size):
             for lane in range(lines):
-                error = values[p][lane] * inverse[lane]
-                error = fabsf(error - nearest(error, -8, 7))
-                squares[lane] += error * error
+                value = values[p][lane] * inverse[lane]
+                error = fabsf(value - nearest(value, -8, 7))
+                squares[lane] += fabsf(value) * error * error
                 worst[lane] = max(worst[lane], error)
         for lane in range(lines):
             unit = fabsf(scale[lane] / extreme[lane])  # Relative errors cannot overflow.
-            error = squares[lane] * unit * unit
+            error = squares[lane] * unit * unit * unit
             if trial == 0 or (
                 error < least[lane] and 14 * worst[lane] * unit <= 1
                 and fabsf(<float>8 * scale[lane]) < INFINITY
