@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from shared.support import assert_same, is_slow, ones, shapes, whole, wide
-from tiers import Quantized, gemm, quantize
+from tiers import Quantized, gemm, prepack, quantize
 from tiers.core.rules import as_dtype
 from tiers.testing.cases import random_matrix
 from tiers.testing.reference import expect
@@ -52,6 +52,25 @@ def assert_near_product(result, a, b, **addends):
     a, b = (x.dequantize() if isinstance(x, Quantized) else x for x in (a, b))
     assert result.dtype == np.float32
     assert expect(a, b, np.float32, **addends).mismatch(result) is None
+
+
+@on_quantized_tiers
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (1, 20, 270), (37, 3, 70), (17, 19, 33)])
+def test_a_result_is_finite_although_its_unscaled_sum_is_not(tier, m, n, k, rng):
+    x = np.float32(rng.choice([-127, 127], (m, k)) * 2.0**121)
+    w = Quantized(rng.integers(-127, 128, (k, n), np.int8), np.full((1, n), 2.0**-20), 3)
+    expected = np.float32(np.float64(x) @ w.dequantize())
+    symmetric = Quantized(w.data, w.scale)
+    for options in ({}, {"compute": "int8"}):
+        assert_same(gemm(x, w, tier=tier, **options), expected)
+        assert_same(gemm(x, symmetric, tier=tier, **options), x @ symmetric.dequantize())
+    assert_same(gemm(w, x, trans_a=True, trans_b=True, tier=tier), expected.T)
+    assert_same(gemm(x, prepack(w)), expected)
+    assert_same(gemm(x, symmetric, compute="strassen"), x @ symmetric.dequantize())
+    huge = Quantized(np.int8(x / 2.0**121), 2.0**121)
+    assert_same(gemm(huge, w, out_dtype="float32", tier=tier), expected)
+    x[0, -1], expected[0] = np.nan, np.nan
+    assert_same(gemm(x, w, tier=tier), expected)
 
 
 @on_quantized_tiers

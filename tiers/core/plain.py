@@ -34,6 +34,9 @@ def run(problem: Problem, multiply: Multiply, accumulator: DTypeLike | None = No
         b = widen(plain_b(problem), dtype, problem.conjugate_b, problem.b_zero)
         for item in np.ndindex(problem.batch):
             add_product(a[item], b[item], sums[item])
+        # Sums of unscaled integers can overflow, although the result is finite.
+        if problem.scales and dtype == np.float32 and not (accumulator or np.isfinite(sums.sum())):
+            return run(problem, multiply, np.float64)
     finish(problem, sums)
 
 
@@ -100,9 +103,10 @@ def finish(problem: Problem, sums: Array | None, *, scaled: bool = False) -> Non
             if sums is None:
                 value = np.zeros(out[piece].shape, dtype)
             else:
-                value = sums[piece].astype(dtype)
+                value = sums[piece].astype(np.float64 if scales else dtype)
                 for scale in scales:
                     value *= scale[piece]
+                value = value.astype(dtype, copy=False)
                 if not scaled:
                     value = times(problem.alpha, value)
             if c is not None and not scaled:

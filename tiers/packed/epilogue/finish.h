@@ -2,6 +2,7 @@
 // the cache: scale, add c and the bias, activate, and round once to the result's dtype.
 #pragma once
 #include "../formats/convert.h"
+#include "../paths/shared/lanes.h"
 #include "activations.h"
 
 namespace {
@@ -18,7 +19,7 @@ INLINE const char *row_of(const Matrix &x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n
 // A run of the result, and everything that goes into it, as contiguous elements.
 struct Run {
     ptrdiff_t n;
-    const char *sums, *a_scale, *b_scale, *c, *bias;
+    const char *sums, *c, *bias;
     char *result;
 };
 
@@ -59,10 +60,7 @@ INLINE void finish_real(const Product &product, const Run run) {
     const T alpha = scalar_as<T>(product.alpha), beta = scalar_as<T>(product.beta);
     const int activation = product.activation, dtype = product.matrix[ROLE_OUT].dtype;
     for_vectors<T>(run.n, run.result, [=](auto read) INLINE_LAMBDA {
-        V x = read(run.sums);
-        if (run.a_scale) x *= read(run.a_scale);
-        if (run.b_scale) x *= read(run.b_scale);
-        x *= alpha;
+        V x = read(run.sums) * alpha;
         if (run.c) x += beta * read(run.c);
         if (run.bias) x += read(run.bias);
         if (activation != ACT_relu && activation != ACT_relu6) return x;
@@ -99,6 +97,53 @@ INLINE void finish_complex(const Product &product, Run run) {
     }
 }
 
+// Return row i of a times column j of b in float64. It stops at a term that is not finite.
+NOINLINE double wide_sum(const Operand &a, const Operand &b, ptrdiff_t i, ptrdiff_t j,
+                         ptrdiff_t k) {
+    constexpr ptrdiff_t STEP = 64;
+    double sum = 0;
+    for (ptrdiff_t p = 0; p < k && __builtin_isfinite(sum); p += STEP) {
+        const ptrdiff_t depth = min(STEP, k - p);
+        float row[STEP], column[STEP];
+        read_block<float>(a, i, p, 1, depth, (char *)row, sizeof row);
+        read_block<float>(b, p, j, depth, 1, (char *)column, sizeof(float));
+        NOT_UNROLLED for (ptrdiff_t at = 0; at < depth; at++) sum += 1.0 * row[at] * column[at];
+    }
+    return sum;
+}
+
+// Multiply n sums from (i, j) on by the scales of Quantized operands. The sums are of unscaled
+// integers, so they can overflow although the result is finite. Those are done again in float64.
+NOINLINE const char *apply_scales(const Product &product, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n,
+                                  const char *sums, float *scaled) {
+    alignas(64) float buffers[2][RUN];
+    const char *a_scale = row_of(product.matrix[ROLE_A_SCALE], i, j, n, buffers[0]);
+    const char *b_scale = row_of(product.matrix[ROLE_B_SCALE], i, j, n, buffers[1]);
+    Vector<float> zeros = {};  // An infinity or a NaN makes its lane NaN.
+    for_vectors<float>(n, (char *)scaled, [&](auto read) INLINE_LAMBDA {
+        Vector<float> x = read(sums);
+        if (a_scale) x *= read(a_scale);
+        if (b_scale) x *= read(b_scale);
+        return zeros = x - x + zeros, x;
+    });
+    if (add_lanes<float>(zeros) == 0) return (char *)scaled;
+
+    const Matrix *x = product.matrix;
+    const Operand a = {x[ROLE_A], x[ROLE_A_ZERO]};
+    const Operand b = {x[ROLE_B], x[ROLE_B_ZERO], product.sliver_width, product.sliver_stride};
+    float one = 1;  // A row of a that is not finite itself is left as it is, at little cost.
+    const Operand ones = {{(char *)&one, 0, 0, DT_FLOAT32}};
+    if (!__builtin_isfinite(wide_sum(a, ones, i, 0, product.k))) return (char *)scaled;
+    for (ptrdiff_t at = 0; at < n; at++) {
+        if (__builtin_isfinite(scaled[at])) continue;
+        double sum = load<float>(sums + 4 * at);
+        if (!__builtin_isfinite(sum)) sum = wide_sum(a, b, i, j + at, product.k);
+        for (const char *scale : {a_scale, b_scale}) sum *= scale ? load<float>(scale + 4 * at) : 1;
+        if (__builtin_isfinite(sum)) scaled[at] = sum;
+    }
+    return (char *)scaled;
+}
+
 // The epilogue works in the type T, to which the sums are first converted.
 template <class T, class Sum = T>
 void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, ptrdiff_t cols,
@@ -120,14 +165,12 @@ void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, 
             return collect<BitsLike<T>>(sums, stride, rows, cols, to);
         return transpose<BitsLike<T>>(sums, stride, cols, rows, to, out.col_stride);
     }
-    alignas(64) T a_scale[RUN], b_scale[RUN], c[RUN], bias[RUN], result[RUN];
+    alignas(64) T scaled[RUN], c[RUN], bias[RUN], result[RUN];
     for (ptrdiff_t i = i0; i < i0 + rows; i++, sums += stride)
         for (ptrdiff_t j = j0; j < j0 + cols; j += RUN) {
             const ptrdiff_t n = min(RUN, j0 + cols - j);
             Run run = {n,
                        sums + (j - j0) * sizeof(Sum),
-                       nullptr,
-                       nullptr,
                        row_of(matrix[ROLE_C], i, j, n, c),
                        row_of(matrix[ROLE_BIAS], i, j, n, bias),
                        direct ? address(&out, i, j) : (char *)result};
@@ -136,10 +179,9 @@ void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, 
                 convert<Signed, Sum>(run.sums, sizeof(Sum), (char *)result, sizeof(T), n);
                 run.sums = (char *)result;
             }
-            if constexpr (std::is_same_v<T, float>) {
-                run.a_scale = row_of(matrix[ROLE_A_SCALE], i, j, n, a_scale);
-                run.b_scale = row_of(matrix[ROLE_B_SCALE], i, j, n, b_scale);
-            }
+            if constexpr (std::is_same_v<T, float>)
+                if (matrix[ROLE_A_SCALE].data || matrix[ROLE_B_SCALE].data)
+                    run.sums = apply_scales(*product, i, j, n, run.sums, scaled);
             // The next strip will want these, and nothing else has touched them.
             if (matrix[ROLE_C].data && matrix[ROLE_C].row_stride)
                 prefetch(address(&matrix[ROLE_C], i + rows, j), n * sizeof(T) / CACHE_LINE,

@@ -99,6 +99,8 @@ struct Strassen : Request {
     Why cannot() const {
         if (!call.may_use_strassen && !is_integer()) return "compute='strassen' is not given";
         if (call.symmetric || call.hermitian) return "the result would not be exactly symmetric";
+        if (product.matrix[ROLE_A_SCALE].data || product.matrix[ROLE_B_SCALE].data)
+            return "the epilogue could not do an overflowed sum again";
         if (call.small_integers) return "its sums would outgrow the cheaper kernel";
         const bool same_type = kind(out.dtype) == kind(family.sums) && itemsize(out.dtype) == size;
         if (!same_type || out.swapped || out.col_stride != size || call.out_is_c)
