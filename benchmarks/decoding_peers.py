@@ -172,8 +172,8 @@ def write_gguf(checkpoint: Checkpoint, path: Path) -> None:
     file.close()
 
 
-def llama_cpp_seconds(program: str, model: Path, tokens: int, threads: int) -> float:
-    """Return the time that llama-bench takes to decode `tokens` tokens, after its warm-up."""
-    options = f"-p 0 -n {tokens} -t {threads} -r 1 -o json".split()
+def llama_cpp_seconds(program: str, model: Path, threads: int, prompt: int, singly: int) -> float:
+    """Return llama-bench's time, after its warm-up, for tokens in a prompt or one at a time."""
+    options = f"-p {prompt} -n {singly} -t {threads} -r 1 -o json".split()
     report = subprocess.run([program, "-m", model, *options], stdout=subprocess.PIPE, check=True)
     return json.loads(report.stdout)[0]["avg_ns"] / 1e9
