@@ -31,7 +31,7 @@ def test_whole_numbers_give_exact_sums(variant, compute, bits, offset, rng):
 @pytest.mark.parametrize("format", RARER, ids=str)
 def test_every_decoder_gives_exact_sums_on_every_path(format, rng):
     w = random_blocks(rng, (900, 37), **format)  # A panel is less deep.
-    for m in (1, 7, 34):
+    for m in (1, 2, 7, 13, 34):
         a = already_rounded(rng, m, 900)
         expected = np.float32(np.float64(a) @ w.dequantize())
         for variant, compute in product(VARIANTS, (None, "int8")):
@@ -62,12 +62,12 @@ def test_one_row_keeps_the_whole_range_of_floats(variant, bits, power):
 
 @on_every_variant
 @in_both_modes
-@pytest.mark.parametrize("last", [15, 16, -1, 0.5])
-def test_zero_points_take_four_bits_only_if_all_of_them_fit(variant, compute, last, rng):
+@pytest.mark.parametrize("last", [127, 128, -1, 0.5])
+def test_zero_points_take_a_byte_only_if_all_of_them_fit(variant, compute, last, rng):
     parts = random_blocks(rng, (2, 70, 37), 4, "zero_point")._parts()
     parts.zero_point[-1, -1, -1] = last
     a, w = already_rounded(rng, 3, 70), BlockQuantized._of_parts(parts, (2, 70, 37), 1)
-    assert w._records.shape[-1] == 256 + 32 + (8 if last == 15 else 32)
+    assert w._records.shape[-1] == 256 + 32 + (16 if last in (127, -1) else 32)
     assert_same(w._parts().zero_point, parts.zero_point)
     assert_same(gemm_on(variant, a, w, compute=compute), a @ w.dequantize())
 

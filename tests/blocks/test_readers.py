@@ -151,7 +151,7 @@ def test_onnx_blocks_stand_for_what_onnxruntime_multiplies_by(bits, zeros, k, bl
         assert_same(gemm(eye, w), w.dequantize())
         np.testing.assert_allclose(w.dequantize(), expected, 0, 2e-6 if zeros == "floats" else 0)
     if (bits, zeros, block) == (4, "packed", 32):  # The columns are padded to 32.
-        assert w.nbytes == 32 * k * (0.5 + 4.5 / 32)
+        assert w.nbytes == 32 * k * (0.5 + 5 / 32)
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,12 @@ the 16 lines side by side, so that a vector has a column of b in each lane:
 
 A word has four bytes, as the integer instructions want them, and byte i holds elements i, i + 4,
 i + 8 and so on, from its low end. Codes of 5 or 6 bits lie in two planes: the words with their low
-four bits, and then one word with the rest. Zero points that are all whole numbers from 0 to 15 take
-two words, with 4 bits for each: the even lines' are in the first, and the odd lines' in the second.
+four bits, and then one word with the rest.
 """
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,6 @@ from tiers.core.rules import as_dtype
 BLOCKS = (16, 32, 64, 128, 256)
 SLIVER = 16
 CACHE_LINE = 64
-SHIFTS = np.arange(0, 32, 4, dtype=np.uint32)[:, None]  # of the zero points in those two words
 # The bits of a code, and how many of them are in each plane.
 PLANES = {4: (4,), 5: (4, 1), 6: (4, 2), 8: (8,)}
 # The tables, by their numbers in product.h: IQ4's levels, and twice those of a 4-bit float.
@@ -58,7 +57,7 @@ class Parts(NamedTuple):
 
 
 class Format(NamedTuple):
-    """What a record holds. A zero point's dtype is uint8 if it has 4 bits."""
+    """What a record holds, and the dtypes of its numbers."""
 
     bits: int
     block: int
@@ -81,13 +80,11 @@ def run_length(bits: int, block: int) -> int:
 def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
     """Return read-only bytes of shape (..., slivers, blocks, bytes of a record)."""
     *batch, lines, blocks, block = parts.codes.shape
-    scale, zero_point, minimum = (None if x is None else _narrowest(x) for x in parts[2:5])
-    assert scale is not None
-    factors = 0 if parts.factors is None else parts.factors.shape[-1]
+    scale = _narrowest(parts.scale)
+    zero_point, minimum = (None if x is None else _narrowest(x, "int8") for x in parts[3:5])
     offsets = (None if x is None else x.dtype for x in (zero_point, minimum))
+    factors = 0 if parts.factors is None else parts.factors.shape[-1]
     format = Format(parts.bits, block, factors, parts.table, scale.dtype, *offsets)
-    if parts.zero_point is not None and np.isin(parts.zero_point, range(16)).all():
-        format = format._replace(zero_point=np.dtype(np.uint8))
 
     records = aligned_zeros((*batch, -(-lines // SLIVER), blocks), _record_type(format))
     arrays = {"scale": scale, "zero_point": zero_point, "minimum": minimum}
@@ -95,9 +92,6 @@ def to_records(parts: Parts) -> tuple[NDArray[np.uint8], Format]:
     whole = lines // SLIVER
     for name, field in _fields(records).items():
         x: Any = arrays[name]
-        if name == "zero_point" and format.zero_point == np.uint8:
-            field[...] = _join_zero_points(x)
-            continue
         # Both get their lines first, where those are simple to slice.
         x, field = np.moveaxis(x, len(batch), 0), np.moveaxis(field, (len(batch), -1), (0, 1))
         field[:whole] = x[: whole * SLIVER].reshape(field[:whole].shape)
@@ -111,11 +105,8 @@ def to_parts(records: NDArray[np.uint8], format: Format, lines: int) -> Parts:
     *batch, slivers, _, _ = records.shape
     arrays: dict[str, Any] = {}
     for name, x in _fields(records.view(_record_type(format))[..., 0]).items():
-        if name == "zero_point" and format.zero_point == np.uint8:
-            x = _split_zero_points(x)
-        else:
-            x = np.moveaxis(x, -1, len(batch) + 1).copy()
-            x = x.reshape(*batch, slivers * SLIVER, *x.shape[len(batch) + 2 :])
+        x = np.moveaxis(x, -1, len(batch) + 1).copy()
+        x = x.reshape(*batch, slivers * SLIVER, *x.shape[len(batch) + 2 :])
         x = x[(slice(None),) * len(batch) + (slice(lines),)]
         arrays[name] = x if name in ("words", "factors") else x.astype(np.float32)
     codes = split_words(arrays.pop("words"), format.bits)
@@ -183,16 +174,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
+@cache
 def _record_type(format: Format) -> np.dtype[Any]:
     length = run_length(format.bits, format.block)
     run: list[Any] = [("words", np.uint32, (length * format.bits // 32, SLIVER))]
     if format.factors:
         run.append(("factors", np.int8, (format.factors, SLIVER)))
-    numbers: list[Any] = [
-        (name, np.uint32, (2,)) if dtype == np.uint8 else (name, dtype, (SLIVER,))
-        for name, dtype in zip(Format._fields[4:], format[4:], strict=True)
-        if dtype is not None
-    ]
+    named = zip(Format._fields[4:], format[4:], strict=True)
+    numbers: list[Any] = [(name, dtype, (SLIVER,)) for name, dtype in named if dtype is not None]
     return np.dtype([*numbers, ("runs", run, (format.block // length,))])
 
 
@@ -214,28 +203,10 @@ def _pieces(bits: int, length: int) -> Iterator[tuple[int, int, int, int, int]]:
             yield quad, low * length // 32 + word, low, shift, 0x01010101 * (2**width - 1)
 
 
-def _join_zero_points(x: NDArray[np.float32]) -> NDArray[np.uint32]:
-    """Turn (..., lines, blocks) into words of shape (..., slivers, blocks, 2)."""
-    *batch, lines, blocks = x.shape
-    slivers = -(-lines // SLIVER)
-    padded = np.zeros((*batch, slivers * SLIVER, blocks), np.uint32)
-    padded[..., :lines, :] = x
-    pairs = np.moveaxis(padded.reshape(*batch, slivers, 8, 2, blocks), -1, -3)
-    words: NDArray[np.uint32] = np.bitwise_or.reduce(pairs << SHIFTS, axis=-2)
-    return words
-
-
-def _split_zero_points(words: NDArray[np.uint32]) -> NDArray[Any]:
-    """The reverse of `_join_zero_points`, with the lines of whole slivers."""
-    *batch, slivers, blocks, _ = words.shape
-    pairs = np.moveaxis(words[..., None, :] >> SHIFTS & 15, -3, -1)
-    return pairs.reshape(*batch, slivers * SLIVER, blocks)
-
-
 @np.errstate(all="ignore")
-def _narrowest(x: NDArray[np.float32]) -> NDArray[Any]:
-    """Use 16 bits if they hold every number exactly, so that the kernels have less to read."""
-    for dtype in ("bfloat16", "float16"):
+def _narrowest(x: NDArray[np.float32], *dtypes: str) -> NDArray[Any]:
+    """Use fewer bits if they hold every number exactly, so that the kernels have less to read."""
+    for dtype in (*dtypes, "bfloat16", "float16"):
         narrow = x.astype(as_dtype(dtype))
         if np.array_equal(narrow.astype(np.float32), x, equal_nan=True):
             return narrow

@@ -34,8 +34,8 @@ typedef struct {
 } Scalar;
 
 /* The records of a block-quantized b, which block_layout.py describes. A block has `size` codes.
-   After its scale it may have one more number, its offset: a zero point or a minimum. An
-   `offset_dtype` of uint8 means that those have 4 bits. Each run has 0, 1 or 2 `factors`. */
+   After its scale it may have one more number, its offset: a zero point or a minimum.
+   Each run has 0, 1 or 2 `factors`. */
 enum { NO_OFFSET, ZERO_POINT, MINIMUM };
 enum { NO_TABLE, IQ4_TABLE, FP4_TABLE };
 typedef struct {

@@ -28,8 +28,9 @@ NOINLINE void float_strip(Tile &strip, const Panel &b) {
                     weights[v] = dequantize<Offsets>(runs[v].numbers, runs[v].quads[quad], step);
                 UNROLLED for (int i = 0; i < Rows; i++) {
                     const Floats element = broadcast(load<float>(a + i * a_stride));
+                    Floats *row = sums + i * PANEL_VECTORS;
                     UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                        sums[i][v] = multiply_add(element, weights[v], sums[i][v]);
+                        row[v] = multiply_add(element, weights[v], row[v]);
                 }
             }
     };
@@ -38,9 +39,10 @@ NOINLINE void float_strip(Tile &strip, const Panel &b) {
 
 template <bool Offsets>
 void cover_with_floats(const Tile &tile, const Records &b) {
-    constexpr int TALL = REGISTERS / 4, MEDIUM = REGISTERS == 32 ? 3 : 2;
+    constexpr int TALL = REGISTERS / 4;
     cover(tile, b, widening_for_floats(b.format), TALL,
-          {float_strip<Offsets, TALL>, float_strip<Offsets, MEDIUM>, float_strip<Offsets, 1>});
+          {float_strip<Offsets, TALL>, float_strip<Offsets, 3>, float_strip<Offsets, 2>,
+           float_strip<Offsets, 1>});
 }
 
 // Any rows and columns.
@@ -54,25 +56,31 @@ void multiply_floats(const Tile *tile) {
 INLINE Words byte_to_top(Words x, int i) { return x << (24 - 8 * i) & 0xff000000; }
 #endif
 
-// One row uses a weight only once, so dequantizing it is most of the work. This does less of that.
-// It leaves a signed code in the top byte of its word, where it counts 2^24 times too much, and
+// For one row, dequantizing is most of the work, and without an offset this does less of that. It
+// leaves a signed code in the top byte of its word, where it counts 2^24 times too much, and
 // applies that factor and the scale once, to the sum of a run.
-template <class D>
-NOINLINE void float_streams(const Tile row, const Records b) {
-    for_each_run<D>(row, b, [&](auto &runs, ptrdiff_t p, auto &totals) INLINE_LAMBDA {
-        NOT_UNROLLED for (int v = 0; v < RECORD_VECTORS; v++) {
-            const CodeRun run = {runs[0].record, runs[0].run, v * LANES<float>};
-            const char *a = row.a + p * sizeof(float);
-            Floats sums[4] = {};
-            UNROLLED for (int quad = 0; quad < D::LENGTH / 4; quad++) {
-                const Words bytes = add_to_bytes(D::quad(run.words(), quad), -MIDDLE<D::BITS>);
-                UNROLLED for (int i = 0; i < 4; i++, a += sizeof(float)) {
-                    const Floats codes = to_floats((Ints)byte_to_top(bytes, i));
-                    sums[i] = multiply_add(broadcast(load<float>(a)), codes, sums[i]);
+template <class D, bool Offsets>
+NOINLINE void float_streams(const Tile tile, const Records b) {
+    for_each_run<D, 1>(tile, b, [&](auto &rows, auto &runs, Floats *totals) INLINE_LAMBDA {
+        const char *a = rows[0];
+        Numbers numbers[STREAM_VECTORS];
+        UNROLLED for (int v = 0; v < STREAM_VECTORS; v++)
+            numbers[v] = runs[v].template numbers<D>(b.format);
+        Floats sums[STREAM_VECTORS][2] = {};
+        NOT_UNROLLED for (size_t pair = 0; pair < D::LENGTH / 8; pair++)
+            UNROLLED for (int step = 0; step < 8; step++, a += sizeof(float))
+                UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
+                    const Words quad = D::quad(runs[v].words(), 2 * pair + step / 4);
+                    const Words top = byte_to_top(add_to_bytes(quad, -MIDDLE<D::BITS>), step % 4);
+                    const Floats weights = Offsets ? dequantize<true>(numbers[v], quad, step % 4)
+                                                   : to_floats((Ints)top);
+                    Floats &sum = sums[v][step % 2];
+                    sum = multiply_add(broadcast(load<float>(a)), weights, sum);
                 }
-            }
-            const Floats sum = (sums[0] + sums[1] + (sums[2] + sums[3])) * 0x1p-24f;
-            totals[v] = multiply_add(sum, run.numbers<D>(b.format).scale, totals[v]);
+        UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
+            const Floats sum = sums[v][0] + sums[v][1];
+            totals[v] = Offsets ? totals[v] + sum
+                                : multiply_add(sum * 0x1p-24f, numbers[v].scale, totals[v]);
         }
     });
 }
@@ -85,7 +93,14 @@ void one_row_of_floats(const Tile *tile) {
         too_large |= __builtin_fabsf(load<float>(tile->a + p * sizeof(float))) > 0x1p80f;
     if (too_large) return multiply_floats<F>(tile);
     const Records b = records_of(*tile);
-    with_decoder(b.format, [&](auto decoder) { float_streams<decltype(decoder)>(*tile, b); });
+    with_decoder(b.format, [&](auto decoder) {
+        using D = decltype(decoder);
+        // Tables have no offsets, and short runs seldom do.
+        constexpr bool USUAL = D::LENGTH == 32 && D::WORDS == D::BITS;
+        if (!b.format.offset) float_streams<D, false>(*tile, b);
+        else if constexpr (USUAL) float_streams<D, true>(*tile, b);
+        else multiply_floats<F>(tile);
+    });
 }
 
 struct Codes : Weights {
@@ -99,7 +114,7 @@ struct Codes : Weights {
     template <class F>
     void offer(Plan &plan) const {
         USE_KERNEL(multiply_floats<F>);
-        if (m == 1 && !product.block_format.offset) USE_KERNEL(one_row_of_floats<F>);
+        if (m == 1) USE_KERNEL(one_row_of_floats<F>);
         plan.a = {with_decoder(product.block_format,
                                [](auto d) -> PackFn { return pack_padded_rows<d.LENGTH>; }),
                   COPY};

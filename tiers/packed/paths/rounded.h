@@ -123,11 +123,11 @@ Packed round_rows(const Operand *x, ptrdiff_t i, ptrdiff_t p, ptrdiff_t rows, pt
 template <class Dot, int Bits>
 constexpr int SIGN_SHIFT = Dot::SIGNED && Bits == 8 ? -MIDDLE<8> : 0;
 
-// Add one run's products to `totals`. a(i) is row i's run. quad(v, i) is quad i of vector v, and
-// scale(v) is its scale. The loop over the quads is unrolled in parts of Unroll.
+// Add one run's products to `totals`, row by row. a(i) is row i's run. quad(v, i) is quad i of
+// vector v, and scale(v) is its scale. The loop over the quads is unrolled in parts of Unroll.
 template <class Dot, int Bits, int Length, int Unroll, int Rows, int Vectors, class A, class Quad,
           class Scale>
-INLINE void add_run(A a, Quad quad, Scale scale, Floats (*totals)[Vectors]) {
+INLINE void add_run(A a, Quad quad, Scale scale, Floats *totals) {
     constexpr int HALVES = Bits > Dot::BITS ? 2 : 1;
     auto each = [](auto f) INLINE_LAMBDA {
         UNROLLED for (int i = 0; i < Rows; i++) UNROLLED for (int v = 0; v < Vectors; v++) f(i, v);
@@ -139,15 +139,17 @@ INLINE void add_run(A a, Quad quad, Scale scale, Floats (*totals)[Vectors]) {
             each([&](int i, int v) INLINE_LAMBDA {
                 sums[i][v] = Dot::template start<Bits>(broadcast(a(i).correction));
             });
-        NOT_UNROLLED for (size_t done = 0; done < Length / 4; done += Unroll)
+        NOT_UNROLLED for (size_t part = 0; part < Length / 4 / Unroll; part++)
             UNROLLED for (int step = 0; step < Unroll; step++) {
+                const size_t index = part * Unroll + step;
                 Words codes[Vectors];
                 UNROLLED for (int v = 0; v < Vectors; v++) {
-                    codes[v] = quad(v, done + step);
+                    codes[v] = quad(v, index);
                     if (HALVES == 2) codes[v] = codes[v] >> 4 * half & 0x0f0f0f0f;
+                    if (Rows > 1) codes[v] = hold(codes[v]);
                 }
                 each([&](int i, int v) INLINE_LAMBDA {
-                    const Words four = broadcast(load<uint32_t>(a(i).codes + 4 * (done + step)));
+                    const Words four = broadcast(load<uint32_t>(a(i).codes + 4 * index));
                     sums[i][v] = Dot::step(codes[v], four, sums[i][v]);
                     // GCC would reorder the additions, for which AVX2 has too few registers.
                     if (VECTOR_BYTES == 32) sums[i][v] = hold(sums[i][v]);
@@ -160,7 +162,8 @@ INLINE void add_run(A a, Quad quad, Scale scale, Floats (*totals)[Vectors]) {
     // The two scales meet first, so that a huge one and a tiny one cannot overflow.
     each([&](int i, int v) INLINE_LAMBDA {
         const Floats both = scale(v) * a(i).scale;
-        totals[i][v] = multiply_add(to_floats((Ints)exact[i][v]), both, totals[i][v]);
+        Floats &total = totals[i * Vectors + v];
+        total = multiply_add(to_floats((Ints)exact[i][v]), both, total);
     });
 }
 
@@ -170,13 +173,15 @@ NOINLINE void integer_strip(Tile &strip, const Panel &b) {
     const ptrdiff_t a_stride = strip.a_stride;
     auto multiply = [&](const char *first, auto &runs, ptrdiff_t, auto &totals) INLINE_LAMBDA {
         auto a = [&](int i) -> auto & { return *(RoundedRun<Length> *)(first + i * a_stride); };
-        add_run<Dot, Bits, Length, UNROLL, Rows>(
+        // With 16 registers, the totals must wait in memory, and leave those to the run's sums.
+        if constexpr (REGISTERS == 16 && Rows > 1) asm("" : "+m"(totals));
+        add_run<Dot, Bits, Length, UNROLL, Rows, PANEL_VECTORS>(
             a, [&](int v, size_t i) { return runs[v].quads[i]; },
             [&](int v) { return runs[v].numbers.scale; }, totals);
-        if (b.offsets)
-            UNROLLED for (int i = 0; i < Rows; i++)
-                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                    totals[i][v] = multiply_add(broadcast(a(i).mean), runs[v].middle, totals[i][v]);
+        if (!b.offsets) return;
+        UNROLLED for (int t = 0; t < Rows * PANEL_VECTORS; t++)
+            totals[t] = multiply_add(broadcast(a(t / PANEL_VECTORS).mean),
+                                     runs[t % PANEL_VECTORS].middle_run, totals[t]);
     };
     for_each_tile<Rows>(strip, b, Length, multiply);
 }
@@ -195,30 +200,32 @@ void multiply_integers(const Tile *tile) {
     });
 }
 
-template <class Dot, class D>
-NOINLINE void integer_streams(const Tile row, const Records b) {
-    for_each_run<D>(row, b, [&](auto &runs, size_t p, auto &totals) INLINE_LAMBDA {
-        const auto &a = ((const RoundedRun<D::LENGTH> *)row.a)[p / D::LENGTH];
-        Numbers numbers[RECORD_VECTORS];
-        UNROLLED for (int v = 0; v < RECORD_VECTORS; v++) {
-            numbers[v] = runs[v].template numbers<D>(b.format);
+template <class Dot, class D, int Rows>
+NOINLINE void integer_streams(const Tile tile, const Records b) {
+    for_each_run<D, Rows>(tile, b, [&](auto &rows, auto &runs, Floats *totals) INLINE_LAMBDA {
+        auto a = [&](int i) -> auto & { return *(const RoundedRun<D::LENGTH> *)rows[i]; };
+        Floats scales[STREAM_VECTORS];
+        UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
+            const Numbers numbers = runs[v].template numbers<D>(b.format);
+            scales[v] = numbers.scale;
             if (!b.format.offset) continue;
-            const Floats middle = numbers[v](broadcast<float>(MIDDLE<D::BITS>)) * float(D::LENGTH);
-            totals[v] = multiply_add(broadcast(a.mean), middle, totals[v]);
+            UNROLLED for (int i = 0; i < Rows; i++) {
+                Floats &total = totals[i * STREAM_VECTORS + v];
+                total = multiply_add(broadcast(a(i).mean), numbers.middle_run<D>(), total);
+            }
         }
-        auto scale = [&](int v) { return numbers[v].scale; };
-        auto quad = [&](int v, int i) INLINE_LAMBDA {
+        auto quad = [&](int v, size_t i) INLINE_LAMBDA {
             return add_to_bytes(D::quad(runs[v].words(), i), SIGN_SHIFT<Dot, D::BITS>);
         };
-        add_run<Dot, D::BITS, D::LENGTH, D::LENGTH / 4, 1>([&](int) -> auto & { return a; }, quad,
-                                                           scale, &totals);
+        add_run<Dot, D::BITS, D::LENGTH, Rows == 1 ? D::LENGTH / 4 : 2, Rows, STREAM_VECTORS>(
+            a, quad, [&](int v) { return scales[v]; }, totals);
     });
 }
 
-template <class Dot>
-void one_row_of_integers(const Tile *tile) {
+template <class Dot, int Rows>
+void few_rows_of_integers(const Tile *tile) {
     const Records b = records_of(*tile);
-    with_decoder(b.format, [&](auto d) { integer_streams<Dot, decltype(d)>(*tile, b); });
+    with_decoder(b.format, [&](auto d) { integer_streams<Dot, decltype(d), Rows>(*tile, b); });
 }
 
 struct Rounded : Weights {
@@ -239,7 +246,9 @@ struct Rounded : Weights {
         auto rounding = [](auto d) -> PackFn { return round_rows<Dot, d.LENGTH>; };
         plan.a = {with_decoder(product.block_format, rounding), COPY};
         if (product.block_format.bits) {
-            if (m == 1) USE_KERNEL(one_row_of_integers<Dot>);
+            // More rows repay widening, and so do five, which would be rounded up to eight.
+            if (m <= 2) USE_KERNEL(few_rows_of_integers<Dot, 1>);
+            else if (m <= 8 && m != 5) USE_KERNEL(few_rows_of_integers<Dot, 4>);
             use_records(plan);
         } else {  // The copy stays in L2.
             constexpr ptrdiff_t SIDE = 512;

@@ -67,7 +67,7 @@ constexpr Path PATHS[] = {
     row<BFloat16Pairs, F>(ORIENTED),
     row<MatrixUnit, F>(ORIENTED),
     row<ThreeParts, F>(ORIENTED),
-    // Floats by weights of 4 or 8 bits.
+    // Floats by weights of 4 to 8 bits.
     row<Codes, F>(AS_GIVEN),
     row<Unpacked, F>(AS_GIVEN),
     // Products so large that it pays to trade multiplications for additions.

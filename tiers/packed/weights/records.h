@@ -31,18 +31,18 @@ constexpr int MIDDLE = 1 << (Bits - 1);
 
 // A quad's part of a plane that has Width bits of each code. They end up from bit `to` of a byte.
 template <int Width>
-INLINE Words from_plane(const char *plane, int quad, int to) {
+INLINE Words from_plane(const char *plane, size_t quad, int to) {
     const Words word = load<Words>(plane + quad * Width / 8 * WORD_STRIDE);
     const int from = quad * Width % 8;
     const uint32_t mask = 0x01010101u * ((1 << Width) - 1) << to;
-    return (from > to ? word >> (from - to) : word << (to - from)) & mask;
+    return word >> (int)max(from - to, 0) << (int)max(to - from, 0) & mask;
 }
 
 // A decoder's run has LENGTH codes in WORDS words, and gives unsigned bytes of BITS bits.
 template <int Bits, int Length>
 struct InPlanes {
     static constexpr int BITS = Bits, LENGTH = Length, WORDS = Length * Bits / 32;
-    static INLINE Words quad(const char *words, int i) {
+    static INLINE Words quad(const char *words, size_t i) {
         if constexpr (Bits == 4 || Bits == 8) return from_plane<Bits>(words, i, 0);
         else
             return from_plane<4>(words, i, 0) |
@@ -54,7 +54,7 @@ template <int Bits, int... Levels>
 struct LookedUp : InPlanes<4, 32> {
     static constexpr int BITS = Bits;
     static constexpr uint8_t BYTES[16] = {Levels + MIDDLE<Bits>...};
-    static INLINE Words quad(const char *words, int i) {
+    static INLINE Words quad(const char *words, size_t i) {
         return look_up(BYTES, InPlanes::quad(words, i));
     }
 };
@@ -79,6 +79,11 @@ struct Numbers {
     INLINE Floats operator()(Floats byte) const {
         return multiply_add(byte - zero_point, scale, minimum);
     }
+    // What a run of the middle code adds up to.
+    template <class D>
+    INLINE Floats middle_run() const {
+        return (*this)(broadcast<float>(MIDDLE<D::BITS>)) * float(D::LENGTH);
+    }
 };
 
 // One run of one vector's worth of columns, the first of which is the sliver's column `lane`.
@@ -96,8 +101,7 @@ struct CodeRun {
         if (format.factors) x.scale *= load_widened<float, int8_t>(factors);
         if (!format.offset) return x;
         const char *offsets = record + RECORD_COLUMNS * itemsize(format.scale_dtype);
-        if (format.offset_dtype == DT_UINT8) x.zero_point = halves_of_bytes(offsets);
-        else if (format.offset == ZERO_POINT) x.zero_point = floats(offsets, format.offset_dtype);
+        if (format.offset == ZERO_POINT) x.zero_point = floats(offsets, format.offset_dtype);
         else x.minimum = floats(offsets, format.offset_dtype);
         if (format.factors == 2) x.minimum *= load_widened<float, int8_t>(factors + RECORD_COLUMNS);
         return x;
@@ -105,14 +109,8 @@ struct CodeRun {
     INLINE Floats floats(const char *first, int dtype) const {
         if (dtype == DT_FLOAT16) return load_widened<float, Half>(first + 2 * lane);
         if (dtype == DT_BFLOAT16) return load_widened<float, BFloat>(first + 2 * lane);
+        if (dtype == DT_INT8) return load_widened<float, int8_t>(first + lane);
         return load<Floats>(first + 4 * lane);
-    }
-    // Zero points of 4 bits: the even columns' in one word, and the odd columns' in the next.
-    INLINE Floats halves_of_bytes(const char *first) const {
-        Words shifts = {};
-        UNROLLED for (int i = 0; i < LANES<float>; i++) shifts[i] = i / 2 * 4;
-        const Words both = (Words)broadcast(load<uint64_t>(first));
-        return to_floats((Ints)(both >> (shifts + (uint32_t)(2 * lane)) & 15));
     }
 };
 
@@ -122,11 +120,8 @@ struct Records {
     ptrdiff_t record_bytes, sliver_stride;
     BlockFormat format;
     int block_bits = __builtin_ctz(format.size);
-    ptrdiff_t first_run =
-        RECORD_COLUMNS * itemsize(format.scale_dtype) +
-        (!format.offset                    ? 0
-         : format.offset_dtype == DT_UINT8 ? RECORD_COLUMNS / 2
-                                           : RECORD_COLUMNS * itemsize(format.offset_dtype));
+    ptrdiff_t first_run = RECORD_COLUMNS * (itemsize(format.scale_dtype) +
+                                            (format.offset ? itemsize(format.offset_dtype) : 0));
 
     // The run that begins at step p of k, from column j on.
     template <class D>

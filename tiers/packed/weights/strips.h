@@ -6,18 +6,12 @@
 
 namespace {
 
-// Write those of a tile's sums that the result has.
-template <int Rows, int Vectors>
-INLINE void write_sums(const Tile &tile, Floats (&sums)[Rows][Vectors]) {
-    UNROLLED for (int v = 0; v < Vectors; v++) {
-        const ptrdiff_t lanes = min(tile.cols - v * LANES<float>, LANES<float>);
-        if (lanes <= 0) return;
-        UNROLLED for (int i = 0; i < Rows; i++) {
-            char *to = tile.c + i * tile.c_stride + v * VECTOR_BYTES;
-            if (tile.accumulate) sums[i][v] += load_part<float>(to, lanes);
-            store_part<float>(to, sums[i][v], lanes);
-        }
-    }
+// Write those of a vector of sums, at (i, j) of a tile, that the result has.
+INLINE void write_sums(const Tile &tile, ptrdiff_t i, ptrdiff_t j, Floats sums) {
+    const ptrdiff_t lanes = min(tile.cols - j, LANES<float>);
+    if (lanes <= 0) return;
+    char *to = tile.c + i * tile.c_stride + j * sizeof(float);
+    store_part<float>(to, tile.accumulate ? sums + load_part<float>(to, lanes) : sums, lanes);
 }
 
 // Several rows multiply by a panel: the widened runs of two vectors of columns.
@@ -41,17 +35,19 @@ struct Panel {
 // leaves `strip` at the rest.
 using Strip = void (*)(Tile &strip, const Panel &b);
 
-// The loop of such a kernel. multiply(a, runs, left, sums) adds one run to a tile's sums, where
-// `left` steps of k remain.
+// The loop of such a kernel. multiply(a, runs, left, sums) adds one run to a tile's sums, which lie
+// row by row, where `left` steps of k remain.
 template <int Rows, class Multiply>
 INLINE void for_each_tile(Tile &strip, const Panel &b, ptrdiff_t length, Multiply multiply) {
     for (ptrdiff_t fetched = 0; strip.rows >= Rows; strip.rows -= Rows) {
-        Floats sums[Rows][PANEL_VECTORS] = {};
+        Floats sums[Rows * PANEL_VECTORS] = {};
         const char *a = strip.a;
         auto *runs = b.runs;
         for (ptrdiff_t left = strip.depth; left > 0; left -= length, a += strip.a_step, runs++)
             b.fetch(fetched), multiply(a, *runs, left, sums);
-        write_sums(strip, sums);
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+            UNROLLED for (int i = 0; i < Rows; i++)
+                write_sums(strip, i, v * LANES<float>, sums[i * PANEL_VECTORS + v]);
         strip.a += Rows * strip.a_stride, strip.c += Rows * strip.c_stride;
     }
 }
@@ -85,38 +81,49 @@ NOINLINE void cover(const Tile &whole, const Records &b, Widening widening, ptrd
         }
 }
 
-// One row uses each code once, so it decodes them in registers. This calls multiply(runs, p,
-// totals) for the run of each sliver that begins at step p. It reads the slivers as the streams of
-// paths/row_streams.h, or as one stream if that suits the CPU.
-constexpr int RECORD_VECTORS = RECORD_COLUMNS / LANES<float>;
+// The fewest rows use a code so little that they decode it in registers. This calls
+// multiply(a, runs, totals) for each run of a few vectors of columns. a[i] is row i's part for that
+// run, and `totals` lie row by row. It reads the slivers as the streams of paths/row_streams.h, or
+// as one stream if that suits the CPU. Further rows have their turn while those are in the cache.
+constexpr int STREAM_VECTORS = LANES<float> == RECORD_COLUMNS ? 1 : 2;
 
-template <class D, class Multiply>
-INLINE void for_each_run(const Tile &row, const Records &b, Multiply multiply) {
-    const bool several = plan_of(row).cpu->streams_short_types;
-    const ptrdiff_t slivers = ceil_div(row.cols, RECORD_COLUMNS);
+template <class D, int Rows, class Multiply>
+INLINE void for_each_run(const Tile &whole, const Records &b, Multiply multiply) {
+    constexpr int VECTORS = RECORD_COLUMNS / LANES<float>;
+    const bool several = plan_of(whole).cpu->streams_short_types;
+    const ptrdiff_t slivers = ceil_div(whole.cols, RECORD_COLUMNS);
     const ptrdiff_t length = ceil_div(slivers, several ? STREAMS : 1);
     const ptrdiff_t apart = length * b.sliver_stride, ahead = several ? 1024 : b.sliver_stride;
-    for (ptrdiff_t first = 0; first < length; first++) {
+    const ptrdiff_t turns = ceil_div(whole.rows, Rows);
+    for (ptrdiff_t turn = 0; turn < length * turns; turn++) {
+        const ptrdiff_t first = turn / turns, top = turn % turns * Rows;
+        const ptrdiff_t rows = min(Rows, whole.rows - top);
         const ptrdiff_t streams = ceil_div(slivers - first, length);  // The last may be over.
-        Floats totals[STREAMS][1][RECORD_VECTORS] = {};
-        for (ptrdiff_t p = 0; p < row.depth; p += D::LENGTH) {
+        const char *a[Rows];  // A row past the bottom repeats the last.
+        UNROLLED for (int i = 0; i < Rows; i++)
+            a[i] = whole.a + (top + min(i, rows - 1)) * whole.a_stride;
+        Floats totals[STREAMS * VECTORS / STREAM_VECTORS][Rows * STREAM_VECTORS] = {};
+        for (ptrdiff_t p = 0; p < whole.depth; p += D::LENGTH) {
             CodeRun at = b.run<D>(p, first * RECORD_COLUMNS);
             NOT_UNROLLED for (ptrdiff_t s = 0; s < streams; s++) {
                 // There is so much arithmetic that the loads alone would not keep a stream going.
                 UNROLLED for (int line = 0; line <= D::WORDS; line++)
                     __builtin_prefetch(at.run + ahead + line * CACHE_LINE);
-                CodeRun runs[RECORD_VECTORS];
-                UNROLLED for (int v = 0; v < RECORD_VECTORS; v++)
-                    runs[v] = {at.record, at.run, v * LANES<float>};
-                multiply(runs, p, totals[s][0]);
+                NOT_UNROLLED for (int left = 0; left < VECTORS; left += STREAM_VECTORS) {
+                    CodeRun runs[STREAM_VECTORS];
+                    UNROLLED for (int v = 0; v < STREAM_VECTORS; v++)
+                        runs[v] = {at.record, at.run, (left + v) * LANES<float>};
+                    multiply(a, runs, totals[(s * VECTORS + left) / STREAM_VECTORS]);
+                }
                 at.record += apart, at.run += apart;
             }
+            UNROLLED for (const char *&row : a) row += whole.a_step;
         }
-        for (ptrdiff_t s = 0; s < streams; s++) {
-            const ptrdiff_t j = (first + s * length) * RECORD_COLUMNS;
-            Tile tile = row;
-            tile.c += j * sizeof(float), tile.cols -= j;
-            write_sums(tile, totals[s]);
+        NOT_UNROLLED for (size_t v = 0; v < size_t(streams * VECTORS); v++) {
+            const ptrdiff_t j = (first + v / VECTORS * length) * VECTORS + v % VECTORS;
+            const Floats *column = totals[v / STREAM_VECTORS] + v % STREAM_VECTORS;
+            NOT_UNROLLED for (ptrdiff_t i = 0; i < rows; i++)
+                write_sums(whole, top + i, j * LANES<float>, column[i * STREAM_VECTORS]);
         }
     }
 }

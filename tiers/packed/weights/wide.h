@@ -1,4 +1,4 @@
-// Several rows share the work of decoding: runs are widened to a byte a code, a few at a time, into
+// Many rows share the work of decoding: runs are widened to a byte a code, a few at a time, into
 // a buffer in L1. The kernels that read it are then the same for all formats.
 #pragma once
 #include "records.h"
@@ -8,7 +8,7 @@ namespace {
 struct WideRun {
     Words quads[8];
     Numbers numbers;
-    Floats middle;  // With an offset: what a run of the middle code would add up to.
+    Floats middle_run;
 };
 
 // Widen `depth` steps from (p, j) into every `apart`-th WideRun, and add `shift` to each byte.
@@ -24,9 +24,7 @@ NOINLINE void widen_runs(const Records &records, ptrdiff_t p, ptrdiff_t j, ptrdi
         UNROLLED for (int i = 0; i < COUNT; i++) to->quads[i] = add_to_bytes(quads[i], shift);
         const Numbers numbers = run.numbers<D>(b.format);
         to->numbers.scale = numbers.scale;
-        if (!b.format.offset) continue;
-        to->numbers = numbers;
-        to->middle = numbers(broadcast<float>(MIDDLE<D::BITS>)) * float(D::LENGTH);
+        if (b.format.offset) to->numbers = numbers, to->middle_run = numbers.middle_run<D>();
     }
 }
 
