@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -136,6 +137,13 @@ def test_one_bad_hand_in_costs_the_others_nothing(command):
     assert rows["2"] == ("", "crash", "it was stopped for using more than 0.4 GB of memory")
     assert (rows["3"][1], "m == n" in rows["3"][2]) == ("crash", True)
     assert rows["4"] == ("", "failed", "failed at 70x70x70: its process died: Aborted")
+
+
+def test_a_cause_names_none_of_the_graders_folders(command):
+    with zipfile.ZipFile("class.zip", "w") as export:
+        export.writestr("a.c", "int main() {}")
+    command("grade", "class.zip")
+    assert read_csv()[0]["diagnosis"].startswith("a.c has no function that is a product")
 
 
 def test_an_endless_flood_ends_at_the_time_limit(command):

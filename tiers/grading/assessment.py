@@ -4,6 +4,7 @@ A speed changes from one process to the next, and from minute to minute. So each
 in `PASSES` processes, and the whole class has its turn between one and the next.
 """
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from statistics import geometric_mean, median
@@ -90,7 +91,9 @@ class Assessment:
         return Grade(self.row.name, self.verdict, records)
 
     def _fail(self, diagnosis: str, note: str = "", status: str = "failed") -> None:
-        """End the assessment, with no speed."""
+        """End the assessment, with no speed. The cause goes to the student, without our folders."""
+        for folder in (self.hand_in.path.resolve().parent, self.hand_in.path.absolute().parent):
+            diagnosis = diagnosis.replace(f"{folder}{os.sep}", "")
         speeds = dict.fromkeys(("gflops", "gflops_low", "gflops_high"))
         self._update(note, status=status, diagnosis=diagnosis, timed_on="", **speeds)
 
