@@ -17,6 +17,6 @@ WRONG = {
     "13.3": [
         slip("KC = 512, NC = 192", "KC = 2048, NC = 32", "numbers near -128 and 127"),
         slip("= a[(top", "= (uint8_t)a[(top", "and should be"),
-        slip("c[i] = 0;", ";", "For m = 1, n = 1, k = 1"),
+        slip("c[i] = 0;", ";", "c[0][0] has its sum added to the rubbish"),
     ],
 }

@@ -51,9 +51,11 @@ def measure(problem: Problem, library: str) -> tuple[float, float]:
         if (wrong := ~np.isclose(c, right, rtol=0, atol=problem.tolerance)).any():
             i, j = np.argwhere(wrong)[0]
             found = "still holds what it did before" if c[i, j] == UNWRITTEN else f"is {c[i, j]!s}"
+            if c[i, j] == (right + UNWRITTEN)[i, j] != UNWRITTEN:
+                found = "has its sum added to the rubbish that it held before"
             raise HandInError(
                 f"{case}, c[{rows[i]}][{j}] {found}, and should be {right[i, j]!s}. "
-                f"Of {wrong.size:,} elements that were checked, {wrong.sum():,} are wrong."
+                f"Wrong elements: {wrong.sum():,} of the {wrong.size:,} that were checked."
             )
         return seconds
 
