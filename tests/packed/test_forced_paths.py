@@ -3,6 +3,8 @@
 The paths that only some variants have are in test_units.py.
 """
 
+from itertools import count
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -62,7 +64,9 @@ def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, mon
     # `prepack` cuts slivers for this CPU's best variant, and "sliver streams" reads no others.
     width = tiers.packed.block_sizes
     monkeypatch.setattr(tiers.packed.weights.prepacked, "block_sizes", lambda x: width(x, variant))
+    tries = count()
     while taken < 16:
+        assert next(tries) < 50_000, f"{path!r} takes too few calls: teach random_call its shapes"
         operands = random_call(rng, path)
         with planning(force=path, cpu=SMALL_CPUS[taken % 2]):
             a, b = operands(fractions)
@@ -70,8 +74,8 @@ def test_a_forced_path_is_right_on_any_number_of_threads(path, variant, rng, mon
                 continue
             taken += 1
             alone = gemm_on(variant, a, b, threads=1, **options)
-            for count in (2, 3, 8):
-                assert gemm_on(variant, a, b, threads=count, **options).tobytes() == alone.tobytes()
+            for many in (2, 3, 8):
+                assert gemm_on(variant, a, b, threads=many, **options).tobytes() == alone.tobytes()
             if path in ("rounded", "codes", "unpacked"):
                 b = b.unpack() if isinstance(b, tiers.Prepacked) else b
                 error = 2**-7 if path == "rounded" else 2**-16
@@ -89,5 +93,5 @@ def test_threads_do_not_share_the_columns_of_a_few_sums(variant):
     a, b = fractions((3, 1, 9000), "float32", 1), fractions((3, 9000, n), "float32", 2)
     with planning(cpu=RECORDS["zen3"]._replace(work_per_thread=1)):
         assert explain_on(variant, a, b).path == "few sums"
-        alone, shared = (gemm_on(variant, a, b, threads=count) for count in (1, 2))
+        alone, shared = (gemm_on(variant, a, b, threads=x) for x in (1, 2))
     assert alone.tobytes() == shared.tobytes()

@@ -71,7 +71,7 @@ def test_a_call_with_no_path_left_is_refused():
     [
         ({"force": "dotz"}, "unknown path 'dotz'. Choose from scalars, "),
         ({"without": ["dots", "x"]}, "unknown path 'x'"),
-        ({"cpu": "zen9"}, "unknown CPU record 'zen9'. Choose from zen3, "),
+        ({"cpu": "zen9"}, "unknown CPU record 'zen9'. Choose from .*zen3, "),
         ({"cpu": RECORDS["zen3"]._replace(l1=0)}, "caches of 4096 bytes"),
     ],
 )
