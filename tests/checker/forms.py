@@ -89,6 +89,17 @@ int main(void) {
     return printf("%d %f\\n", matmul(1, c, a, a), seconds());
 }
 """
+ROWS = """\
+void allocate(int n, double ***a, double ***b, double ***c) {}
+void initMatrices(int n, double **a, double **b, double **c) {}
+void multiply(int rows, int inner, int columns, const double *const *a, double *b[], double **c) {
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) {
+            c[i][j] = 0;
+            for (int p = 0; p < inner; p++) c[i][j] += a[i][p] * b[p][j];
+        }
+}
+"""
 #: The neighbours of the examples.
 HEADERS = {
     "sizes.h": "#pragma once\ntypedef unsigned count;\ndouble seconds(void);\n",
@@ -221,6 +232,13 @@ QUICK = {
     ),
 }
 SLOW = {
+    **{
+        f"pointers to rows in {file}": Example(
+            *(file, ROWS, "multiply(m, k, n, a, b, c), float64, row-major, assigns"),
+            *("i < rows;", "i < (rows + 3) / 4 * 4;", "ragged edge"),
+        )
+        for file in ("a.c", "a.cpp")
+    },
     "C++": Example(
         *("a.cpp", CPP, "multiply(a, b, c, m, k, n), float32, row-major, assigns"),
         *("left[i * inner", "left[i * columns", "mixed-up sizes"),

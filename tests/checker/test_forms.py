@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gpu import double
 
-from checker.forms import COPIES, HEADERS, KERNEL, LISTS, QUICK, SCALARS, SLOW, SQUARE
+from checker.forms import COPIES, HEADERS, KERNEL, LISTS, QUICK, ROWS, SCALARS, SLOW, SQUARE
 from checker.hand_ins import C
 from tiers import UnsupportedError, bench
 from tiers.bench.cases import Case
@@ -98,7 +98,8 @@ def test_a_mistake_in_a_form_is_named(form, cause):
             "int n, float *a, float *b, float *c, float beta, const float *alpha",
             "n a b c beta alpha",
         ),
-        ("int n, float **a, float **b, float **c", None),
+        ("int n, float **a, float **b, float **c", "n a b c"),
+        ("int n, float ***a, float ***b, float ***c", None),
         ("int n, float *a, float *b, double *c", None),
         ("int n, int *a, int *b, int *c", None),
         ("int n, int threads, float *a, float *b, float *c", None),
@@ -143,6 +144,27 @@ def test_files_as_editors_save_them(saved, encoding):
     assert saved("a.py", python, encoding).load()(two, two) == 4
     if encoding == "utf-16":
         assert saved("a.c", f'#include "sizes.h" // é\n{C}', encoding).load()(two, two) == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("a.c", C), ("src/a.c", C), pytest.param("src/a.cu", KERNEL, marks=pytest.mark.slow)],
+    ids=["beside it", "beside its folder", "CUDA"],
+)
+def test_headers_may_be_in_a_folder_named_include(saved, file, text):
+    Path("src").mkdir(), Path("include").mkdir()
+    Path("include/outer.h").write_text('#include "inner.h"\n')
+    Path("include/inner.h").write_text("#define ZERO 0\n", "utf-16")
+    text = '#include "outer.h"\n' + text.replace("sum = 0", "sum = ZERO")
+    assert "ZERO" in text
+    function = saved(file, text).load()
+    two = np.full((1, 1), 2, function.dtype)
+    assert function(two, two) == 4
+
+
+def test_cuda_may_not_take_pointers_to_rows(saved):
+    with pytest.raises(HandInError, match="wrong arguments in multiply"):
+        saved("a.cu", ROWS.replace("void multiply", "__global__ void multiply")).load()
 
 
 def test_python_may_name_its_code_page(saved):

@@ -15,7 +15,7 @@ from tiers.testing.compiler import FILL_LOCALS
 
 # Windows allows no " in a name, and only Linux links a library that lacks a function.
 QUOTE = "'" if sys.platform == "win32" else '"'
-UNDEFINED = "does not load" if sys.platform == "linux" else "does not compile"
+UNDEFINED = "It is linked with no other file" if sys.platform == "linux" else "does not compile"
 
 
 @pytest.fixture

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages import declarations
 from tiers.grading.languages.declarations import CALLER, WANTED, Declaration
-from tiers.grading.languages.source import Source, openmp_note, read_text
+from tiers.grading.languages.source import Source, header_folders, openmp_note, read_text
 from tiers.grading.processes import die_of
 from tiers.testing import compiler
+from tiers.testing.frames import GUARD
 from tiers.testing.functions import Function
 
 # Hidden functions can be inlined, and one named like the C library's is not replaced by it.
@@ -28,8 +31,10 @@ def load(source: Source) -> list[Function]:
     """Compile the file, and return the readings of its function."""
     cpp = source.path.suffix.lower() != ".c"
     name = re.sub(r"^-|[^\w.-]", "_", source.path.stem) + (".cpp" if cpp else ".c")
-    for header in source.path.parent.glob("*.h*"):  # The compiler cannot read UTF-16.
-        if header.suffix in (".h", ".hpp") and header.is_file() and b"\0" in header.read_bytes():
+    near = (x for folder in header_folders(source.path) for x in folder.glob("*.h*"))
+    headers = [x for x in near if x.suffix in (".h", ".hpp") and x.is_file()]
+    if any(b"\0" in x.read_bytes() for x in headers):  # The compiler cannot read UTF-16.
+        for header in reversed(headers):  # Copy all, since one may include another.
             (source.workshop / header.name).write_text(read_text(header), "utf-8")
     expanded = source.built("expanded.txt", name, source.text, _expand)
     code = _own_part(expanded.read_text("utf-8", "replace"))
@@ -47,16 +52,21 @@ def load(source: Source) -> list[Function]:
         raise HandInError(f"wrong arguments in {declared.name}: {WANTED}", error.details) from None
     except OSError as error:
         cause = str(error).rpartition(".so: ")[2]
-        raise HandInError(f"it compiles, but does not load: {cause}{openmp_note(cause)}") from None
+        note = openmp_note(cause) or ". It is linked with no other file" * ("symbol" in cause)
+        raise HandInError(f"it compiles, but does not load: {cause}{note}") from None
     return readings(declared, caller(declared, entry))
 
 
 def caller(declared: Declaration, entry: Any) -> Callable[..., None]:
     """Return a function that gives sizes, scalars and arrays to the adapter `entry`."""
-    kinds = [x.kind for x in declared.parameters if x.kind in CTYPES]
-    entry.argtypes, entry.restype = [CTYPES[kind] for kind in kinds], None
+    taken = [x for x in declared.parameters if x.kind in CTYPES]
+    entry.argtypes, entry.restype = [CTYPES[x.kind] for x in taken], None
+    tables = [place for place, x in enumerate(taken) if x.stars == 2]
 
     def call(values: list[Any], m: int, n: int) -> None:
+        for place in tables:  # Each has rows to spare, for code that strays or mixes up the sizes.
+            x, rows = values[place], GUARD + max(size for size in values if isinstance(size, int))
+            values[place] = x.ctypes.data + max(x.strides) * np.arange(rows)
         try:
             entry(*(x.ctypes.data if hasattr(x, "ctypes") else x for x in values))
         except OSError as fault:

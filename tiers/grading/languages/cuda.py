@@ -18,7 +18,7 @@ from tiers.gpu import device
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages import c, declarations
 from tiers.grading.languages.declarations import DTYPES, Declaration
-from tiers.grading.languages.source import Source, does_not_compile, read_text
+from tiers.grading.languages.source import Source, does_not_compile, header_folders, read_text
 from tiers.testing.frames import to_host
 from tiers.testing.functions import Function
 
@@ -74,7 +74,7 @@ INCLUDE = r"(?m)^[ \t]*#[ \t]*include[ \t]*"
 
 def load(source: Source) -> list[Function]:
     """Compile the file, and return the readings of its function."""
-    code = _with_neighbours(source.text, source.path.parent, set())
+    code = _with_neighbours(source.text, source.path, set())
     code = re.sub(INCLUDE + r'[<"](cuda(?!_\w+16)\w*|cublas\w*|device_\w+)\.h[>"]', "", code)
     declared = declarations.find(code, source.function, str(source.path), cuda=True)
     if declared.is_kernel:
@@ -84,6 +84,8 @@ def load(source: Source) -> list[Function]:
             declared = callers[0]
     if not declared.is_kernel and "<<<" not in declarations.used_by(declared.name, code):
         raise HandInError(f"{source.path} has no kernel {declared.name!r}, and that launches none")
+    if any(x.stars == 2 for x in declared.parameters):
+        raise HandInError(f"wrong arguments in {declared.name}: {declarations.WANTED}")
     if declared.is_kernel and "template" in declared.definition.head:
         raise HandInError(
             f"{declared.name} is a template, so it needs a host function to launch it"
@@ -141,16 +143,17 @@ def _kernel(code: str, declared: Declaration, macros: tuple[str, ...]) -> list[F
     return [function for sides in launches for function in reading(*sides)]
 
 
-def _with_neighbours(code: str, folder: Path, seen: set[Path], name: str = "kernel.cu") -> str:
-    """Paste in the files that it includes from its own folder, each only once."""
+def _with_neighbours(code: str, file: Path, seen: set[Path], name: str = "kernel.cu") -> str:
+    """Paste in the files that it includes from its own folders, each only once."""
 
     def pasted(found: re.Match[str]) -> str:
-        if not (header := (folder / found[1]).resolve()).is_file():
+        places = ((folder / found[1]).resolve() for folder in header_folders(file))
+        if not (header := next(filter(Path.is_file, places), None)):
             return found[0]
         if header in seen:
             return ""
         seen.add(header)
-        text = _with_neighbours(read_text(header), header.parent, seen, header.name)
+        text = _with_neighbours(read_text(header), header, seen, header.name)
         next_line = code.count("\n", 0, found.end()) + 2
         return f'#line 1 "{header.name}"\n{text}\n#line {next_line} "{name}"'
 

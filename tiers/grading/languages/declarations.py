@@ -14,8 +14,10 @@ WANTED = (
     "it must take the sizes m, n and k, or one n, and three pointers to float or to double. It "
     "may also take alpha and beta, and a leading dimension for each matrix"
 )
-#: The names of functions that test or time a product, and so take the same parameters.
-TESTS = re.compile(r"(?i)(^|_)(test|time)|check|verif|valid|compare|bench")
+#: The names of functions that set up, test or time a product, and so take the same parameters.
+TESTS = re.compile(
+    r"(?i)^(alloc|init|fill|free|print|setup)|(^|_)(test|time)|check|verif|valid|compare|bench"
+)
 #: The names of products that are there to be compared with.
 REFERENCES = re.compile(r"(?i)(^|_)(ref|gold)|reference|naive|baseline")
 C_TYPES = {"matrix": "void *", "size": "long long", "scalar": "double"}
@@ -41,7 +43,8 @@ class Parameter(NamedTuple):
     name: str
     kind: str
     type: str
-    pointer: bool
+    #: 1 for a pointer, and 2 for a table of pointers to rows.
+    stars: int
     constant: bool
 
 
@@ -69,12 +72,13 @@ class Declaration(NamedTuple):
         It takes sizes as long long and scalars as double, so the compiler does the converting.
         """
         taken, given, element = [], [], "float" if self.dtype == "float32" else "double"
-        for number, (_, kind, real, pointer, _) in enumerate(self.parameters):
+        for number, (_, kind, real, stars, constant) in enumerate(self.parameters):
             name = f"x{number}_"
             taken += [f"{C_TYPES[kind]} {name}"] if kind in C_TYPES else []
-            if kind == "scalar" and pointer:
+            if kind == "scalar" and stars:
                 name = f"&(reals_[{number}] = {name})"
-            given += ["0" if kind == "stream" else f"({real} *){name}" if cpp and pointer else name]
+            cast = f"({'const ' * constant}{real} {'*' * stars})" if cpp and stars else ""
+            given += ["0" if kind == "stream" else cast + name]
         spaces = re.findall(r"\bnamespace\s+([\w:]+)\s*\{", without_comments(code)) * cpp
         return f"""
 #line 1 "{CALLER}"
@@ -165,13 +169,14 @@ def _read(definition: Definition, code: str) -> Declaration | None:
             kind = re.sub(r"\w+", lambda word: aliases.get(word[0], word[0]), kind)
         real = "".join(re.findall(r"\b(float|double)(?:_t)?\b", kind))
         pointer, is_scalar = bool(re.search(r"[*\[]", kind)), name.strip("_") in ("alpha", "beta")
-        if re.search(r"\*[^[]*\*|<|\blong\s+double", kind) or (pointer and not real):
+        if re.search(r"(\*.*){3}|<|\blong\s+double", kind) or (pointer and not real):
             return None
         role = "matrix" if pointer and not is_scalar else "scalar" if real else "size"
         role = "stream" if "cudaStream_t" in kind else role
         if is_scalar or not default:  # We leave out what has a default.
             constant = "const" in kind.partition("*")[0].split()
-            parameters.append(Parameter(name, role, real, pointer, constant))
+            stars = 2 if re.search(r"\*[^)]*[*\[]", kind) else int(pointer)
+            parameters.append(Parameter(name, role, real, stars, constant))
     types = {x.type for x in parameters if x.kind == "matrix"}
     forms = [Form(x) for x in _roles([x for x in parameters if x.kind != "stream"]) if is_whole(x)]
     if not forms or len(types) > 1:

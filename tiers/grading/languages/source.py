@@ -37,7 +37,8 @@ class Source(NamedTuple):
         wanted = [compiler.OPENMP, *[compiler.FILL_LOCALS] * self.checking]
         taken = [flag for flag in wanted if not compiler.refusal([flag])]
         taken += ["-DGEMM_TIERS_CHECKING"] * self.checking  # See toolchain/libc/stdlib.h.
-        return ["-pthread", "-lm", f"-I{self.path.resolve().parent}", *taken, *self.flags]
+        taken += [f"-I{folder}" for folder in header_folders(self.path)]
+        return ["-pthread", "-lm", *taken, *self.flags]
 
     @property
     def workshop(self) -> Path:
@@ -79,6 +80,11 @@ class Source(NamedTuple):
             advice = "" if self.function else f": name another, as in {self.path}:matmul"
             raise HandInError(f"{self.path} has no function {name!r}{advice}")
         return [Function.of(function)]
+
+
+def header_folders(file: Path) -> list[Path]:
+    """Return where a file's own headers may be: beside it, or where a Makefile would put them."""
+    return [file.resolve().parent / x for x in (".", "include", "../include")]
 
 
 def read_text(path: Path) -> str:
