@@ -49,7 +49,8 @@ def find(source: Path, function: str | None, pattern: str = "*", skip: Path | No
     if alone and (root != source or Export(paths[0], _listed(paths[0])).platform):
         paths = _listed(folder := paths[0])
 
-    ignored, refusals = [], defaultdict(list)
+    ignored: list[str] = []
+    refusals: dict[Path, list[str]] = defaultdict(list)
     for name, why in refused.items():
         inside = folder in (root / name).parents and (root / name).relative_to(folder).parts
         notes = refusals[folder / inside[0]] if inside and inside[0] != ".." else ignored

@@ -126,7 +126,7 @@ def time_beside_blas(
 
 def cores() -> int:
     """Count the threads that can run at once. Any more would take turns, and be timed by luck."""
-    allowed = getattr(psutil.Process(), "cpu_affinity", list)()  # macOS has no affinity.
+    allowed: list[int] = getattr(psutil.Process(), "cpu_affinity", list)()  # macOS has none.
     return min(filter(None, [len(allowed), os.cpu_count(), useful_cpus()]), default=1)
 
 
