@@ -39,6 +39,13 @@ SCALAR_ROWS = """
         c[i * n + j] += a[i * k + p] * b[p * n + j];
         __asm__ volatile("" ::: "memory");
     }"""
+# Blocks of k are 4 deep, and unrolled. So the hot loop runs along C, and stays in one place in A.
+SHALLOW = """
+    FOR(q, k, 4) FOR(i, m, 6) FOR(j, n, LANES) {
+        vec sums[6] = {0};
+        EACH(p, 4) EACH(r, 6) sums[r] += a[(i + r) * k + q + p] * *(vec *)(b + (q + p) * n + j);
+        EACH(r, 6) *(vec *)(c + (i + r) * n + j) += sums[r];
+    }"""
 
 
 def tiles(rows, vectors, gap=0):

@@ -68,6 +68,19 @@ def test_a_kernel_that_beats_a_bound_disproves_it(tmp_path):
     assert "a chain of dependent sums" not in [cause.name for cause in found.causes]
 
 
+@pytest.mark.slow
+def test_an_address_that_stays_put_is_no_walk_across_pages(tmp_path):
+    found = explain(hand_in(tmp_path, kernels.SHALLOW), (960, 96, 960), gflops=0.01)
+    assert found.causes and "page misses" not in [cause.name for cause in found.causes]
+
+
+@pytest.mark.slow
+def test_a_bound_is_not_raised_to_the_measured_speed(tmp_path):
+    # Each multiply-add waits 3 or 4 cycles for the one before.
+    found = explain(hand_in(tmp_path, kernels.DOTS), (96,) * 3, gflops=0.9)
+    assert 0.49 < found.cause.gflops < 0.7 and "faster than the estimate" in str(found)
+
+
 def test_a_trace_counts_each_byte_and_each_thread():
     solution = HandIn(kernels.SOLUTIONS / "8_threads.c", form=FORM)
     found, matrix = trace(solution, (SIDE,) * 3, threads=2), 4 * SIDE**2

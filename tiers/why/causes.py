@@ -91,8 +91,8 @@ class Model:
             yield Cause(
                 "strided access",
                 self._speed(self._unforeseen(lines.sum(0))),
-                f"The hot loop walks {NAMES[region]} in steps of {self._stride(region):,} bytes, "
-                f"and reads {used:.0f} bytes of each {LINE}-byte line that it goes to.",
+                f"{self._walk(region)}, and reads {used:.0f} bytes of each {LINE}-byte cache line "
+                "that it goes to.",
                 "Reorder the loops so that the innermost walks along memory, or copy that matrix "
                 "into the order in which it is read.",
                 CACHES,
@@ -109,7 +109,8 @@ class Model:
             self._speed(cycles),
             f"The hot loop's sums use {loop.lanes} of the {self.most_lanes} lanes of a vector.",
             f"Work on {self.most_lanes} neighbouring elements of C at once: use a vector type or "
-            "intrinsics of that width, or a plain inner loop along C that the compiler can widen.",
+            "intrinsics of that width, or a plain inner loop along C that the compiler can widen. "
+            "A call, a test, an unsigned index or pointers that may overlap can stop it.",
             SIMD,
         )
 
@@ -155,8 +156,9 @@ class Model:
         return Cause(
             "a chain of dependent sums",
             self._speed(self.passes * self.waiting),
-            f"Each addition to a sum waits for the one before, so a pass takes {self.waiting:.0f} "
-            f"cycles. Its multiply-adds alone would take {self.multiplying / self.passes:.2g}.",
+            f"Each addition to a sum waits for the one before, so a pass of the hot loop takes "
+            f"{self.waiting:.0f} cycles. Its multiply-adds alone would take "
+            f"{self.multiplying / self.passes:.2g}.",
             "Make the innermost loop walk along C, so that each step adds to another sum. A "
             "compiler may not reorder a single sum, so it cannot use vectors for it either."
             if self.loop.lanes == 1
@@ -165,17 +167,20 @@ class Model:
         )
 
     def _misses(self) -> Iterator[Cause]:
-        lines = self.loop.counts["lines"].sum((0, 1)) * ~self.strided[:, None, None]
+        each = self.loop.counts["lines"] * ~self.strided[:, None, None]
+        lines = each.sum((0, 1))
+        # An access that stays in its line from pass to pass leaves its page only between loops.
+        far = (each * (abs(self.loop.counts["stride"]) >= LINE)[..., None, None]).sum((0, 1))
         # A walk along memory also misses the TLB, but only for one of the many lines of a page.
-        jumps = lines[:, 1:].sum((1, 2)) > lines[..., 1:].sum((1, 2)) / 4
-        if (far := lines * jumps[:, None, None])[:, 1:].any():
+        far *= (far[:, 1:].sum((1, 2)) > lines[..., 1:].sum((1, 2)) / 4)[:, None, None]
+        if far[:, 1:].any():
             region = int(far[:, 1:].sum((1, 2)).argmax())
             yield Cause(
                 "page misses",
                 self._speed(self._unforeseen(far.sum(0))),
-                f"The hot loop walks {NAMES[region]} with a stride of {self._stride(region):,} "
-                f"bytes, and {self._share(far[:, 1:].sum())} is to a page that is not in the TLB. "
-                "The CPU must look that page up, and cannot fetch ahead into it.",
+                f"{self._walk(region)}, and {self._share(far[:, 1:].sum())} is to a page that is "
+                "not in the TLB, the cache of where pages lie. The CPU must look that page up, and "
+                "cannot fetch ahead into it.",
                 "Pack: copy a block of that matrix into a buffer, in the order in which the loop "
                 "reads it, and use the block many times.",
                 PACKING,
@@ -235,15 +240,16 @@ class Model:
         fixed = np.argwhere((counts["runs"] > 0) & (counts["stride"] == 0))
         return {int(at[0]): f"at {counts['address'][tuple(at)]}" for at in fixed}
 
-    def _stride(self, region: int) -> int:
+    def _walk(self, region: int) -> str:
         counts = self.loop.counts[..., region].ravel()
-        return abs(int(counts["stride"][_missed(counts["lines"]).argmax()]))
+        stride = abs(int(counts["stride"][_missed(counts["lines"]).argmax()]))
+        return f"Each pass of the hot loop moves {stride:,} bytes on in {NAMES[region]}"
 
     def _a_pass(self, counts: Integers) -> int:
         return round(int(counts.sum()) / self.passes)
 
     def _share(self, count: int) -> str:
-        every = self.loop.counts["lines"].sum() / count
+        every = self.loop.counts["runs"][:, READ:].sum() / count
         return f"one access in {every:.0f}" if every >= 1.5 else "nearly every access"
 
 

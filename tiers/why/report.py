@@ -45,20 +45,23 @@ class Report:
 
     def __str__(self) -> str:
         share, cause = self.gflops / self.peak, self.cause
-        parts = [f"It runs at {self.gflops:.3g} GFLOP/s, {share:.0%} of one core's peak."]
-        if cause:
-            parts += [
-                f"Cause: {cause.name}. That allows about {cause.gflops:.3g} GFLOP/s. "
-                + cause.evidence,
-                f"Next: {cause.change} See lesson {int(cause.lesson[:2])}, {cause.lesson}.ipynb.",
-            ]
-        else:
-            parts.append("No cause found: its instructions and its misses allow most of the peak.")
-        if self.gflops * PRECISION < (cause.gflops if cause else self.peak):
+        parts = [f"It runs at {self.gflops:.3g} GFLOP/s, {share:.1%} of one core's peak."]
+        parts.append(
+            f"Cause: {cause.name}. By our estimate, that alone allows {cause.gflops:.3g} GFLOP/s. "
+            + cause.evidence
+            if cause
+            else "No cause found: its instructions and its misses allow most of the peak."
+        )
+        if cause and self.gflops > 1.1 * cause.gflops:
+            parts.append("It runs faster than the estimate, so the CPU hides some of the cost.")
+        elif self.gflops * PRECISION < (cause.gflops if cause else self.peak):
             parts.append(
-                "It is much slower than that. Costs can add up, the machine may be busy, and time "
-                "in a library, such as malloc's, is not traced."
+                "It runs much slower than the estimate. Costs can add up, the machine may be busy, "
+                "and time in a library, such as malloc's, is not traced."
             )
+        if cause:
+            lesson = f"lesson {int(cause.lesson[:2])}, {cause.lesson}.ipynb"
+            parts.append(f"Next: {cause.change} See {lesson}.")
         if others := [f"{x.name} ({x.gflops:.3g} GFLOP/s)" for x in self.causes[1:]]:
             parts.append(f"Other limits: {', '.join(others)}.")
         wrapped = [textwrap.fill(part, 100, break_on_hyphens=False) for part in parts]
@@ -67,14 +70,15 @@ class Report:
     def _listing(self) -> str:
         loop, line = self.loop, self.loop.lines[-1]
         rows = [
-            f"The hot loop{f', near line {line},' * bool(line)} has {len(loop.text)} instructions, "
-            f"of which {loop.multiplies} multiply, {loop.loads} load and {loop.stores} store:"
+            f"The hot loop{f', near line {line},' * bool(line)} has {len(loop.text)} instructions. "
+            f"On floats, {loop.multiplies} multiply, {loop.loads} load and {loop.stores} store.",
+            "A stride is the bytes by which an address moves in each pass.",
         ]
         for text, counts in zip(loop.text[:MOST_SHOWN], loop.counts[:, READ:], strict=False):
             kind, region = divmod(int(counts["runs"].argmax()), len(NAMES))
             count, note = counts[kind, region], ""
             if count["runs"]:
-                missed = count["lines"][:, 1:].sum() / count["lines"].sum()
+                missed = min(count["lines"][:, 1:].sum() / count["runs"], 1)
                 note = f"{('reads', 'writes')[kind]} {NAMES[region]}, stride {count['stride']:,}"
                 note += f", {missed:.0%} miss L1" * bool(missed >= 0.01)
             rows.append(f"    {text:<48} {note}".rstrip())
@@ -101,7 +105,7 @@ def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Repor
     causes = Model(found, loop, peak).causes() if gflops < FAST * peak else []
     causes = [x for x in causes if gflops / PRECISION < x.gflops < HARMLESS * peak]
     causes.sort(key=lambda cause: cause.gflops * cause.weight)
-    return Report(gflops, peak, loop, [x._replace(gflops=max(x.gflops, gflops)) for x in causes])
+    return Report(gflops, peak, loop, causes)
 
 
 def _measure(hand_in: HandIn, case: Case) -> float:
