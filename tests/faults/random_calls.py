@@ -5,7 +5,7 @@ import mmap
 from typing import NamedTuple
 
 import numpy as np
-from blocks.support import FORMATS, already_rounded, random_blocks
+from blocks.support import FORMATS, RARER, already_rounded, random_blocks
 
 import tiers
 from faults.system import forbid, pages
@@ -172,7 +172,9 @@ class RandomCalls:
             weights = self.place(data)
             plain_b, b = (tiers.Quantized(x, 0.5, zero_point) for x in (data, weights.array))
         else:
-            b = random_blocks(self.rng, shape, *self.pick(*FORMATS), self.pick(32, 64, 128))
+            format = dict(zip(("bits", "offset"), self.pick(*FORMATS), strict=True))
+            format["block"] = self.pick(32, 64, 128)
+            b = random_blocks(self.rng, shape, **self.pick(format, self.pick(*RARER)))
             plain_b, memory = b.dequantize(), self.allocate(b.nbytes)
             weights = Placed(memory.reshape(b._records.shape), memory)
             weights.array[...], b._records = b._records, weights.array

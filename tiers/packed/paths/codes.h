@@ -95,10 +95,8 @@ void one_row_of_floats(const Tile *tile) {
     const Records b = records_of(*tile);
     with_decoder(b.format, [&](auto decoder) {
         using D = decltype(decoder);
-        // Tables have no offsets, and short runs seldom do.
-        constexpr bool USUAL = D::LENGTH == 32 && D::WORDS == D::BITS;
         if (!b.format.offset) float_streams<D, false>(*tile, b);
-        else if constexpr (USUAL) float_streams<D, true>(*tile, b);
+        else if constexpr (IS_PLAIN<D>) float_streams<D, true>(*tile, b);
         else multiply_floats<F>(tile);
     });
 }

@@ -190,14 +190,17 @@ NOINLINE void integer_strip(Tile &strip, const Panel &b) {
 template <class Dot>
 void multiply_integers(const Tile *tile) {
     const Records b = records_of(*tile);
-    with_decoder(b.format, [&](auto decoder) {
+    Strip tall, single;
+    const Widening widening = with_decoder(b.format, [&](auto decoder) {
         using D = decltype(decoder);
         // Narrow codes move to the middle of the widest that cost no more, and share their kernels.
         constexpr int BITS = D::BITS == 8 || Dot::BITS == 8 ? 8 : D::LENGTH == 16 ? 6 : 5;
         constexpr int SHIFT = MIDDLE<BITS> - MIDDLE<D::BITS> + SIGN_SHIFT<Dot, BITS>;
-        cover(*tile, b, {widen_runs<D>, D::LENGTH, SHIFT}, 4,
-              {integer_strip<Dot, BITS, D::LENGTH, 4>, integer_strip<Dot, BITS, D::LENGTH, 1>});
+        tall = integer_strip<Dot, BITS, D::LENGTH, 4>;
+        single = integer_strip<Dot, BITS, D::LENGTH, 1>;
+        return Widening{widen_runs<D>, D::LENGTH, SHIFT};
     });
+    cover(*tile, b, widening, 4, {tall, single});
 }
 
 template <class Dot, class D, int Rows>
@@ -222,10 +225,17 @@ NOINLINE void integer_streams(const Tile tile, const Records b) {
     });
 }
 
-template <class Dot, int Rows>
+// Up to eight rows. More repay widening, and so do four if the codes take much work to decode.
+template <class Dot>
 void few_rows_of_integers(const Tile *tile) {
     const Records b = records_of(*tile);
-    with_decoder(b.format, [&](auto d) { integer_streams<Dot, decltype(d), Rows>(*tile, b); });
+    const ptrdiff_t m = product_of(*tile).m;
+    with_decoder(b.format, [&](auto decoder) {
+        using D = decltype(decoder);
+        if (m <= (IS_PLAIN<D> ? 2 : 3)) integer_streams<Dot, D, 1>(*tile, b);
+        else if constexpr (IS_PLAIN<D>) integer_streams<Dot, D, 4>(*tile, b);
+        else multiply_integers<Dot>(tile);
+    });
 }
 
 struct Rounded : Weights {
@@ -246,9 +256,8 @@ struct Rounded : Weights {
         auto rounding = [](auto d) -> PackFn { return round_rows<Dot, d.LENGTH>; };
         plan.a = {with_decoder(product.block_format, rounding), COPY};
         if (product.block_format.bits) {
-            // More rows repay widening, and so do five, which would be rounded up to eight.
-            if (m <= 2) USE_KERNEL(few_rows_of_integers<Dot, 1>);
-            else if (m <= 8 && m != 5) USE_KERNEL(few_rows_of_integers<Dot, 4>);
+            // Five rows would be rounded up to eight.
+            if (m <= 8 && m != 5) USE_KERNEL(few_rows_of_integers<Dot>);
             use_records(plan);
         } else {  // The copy stays in L2.
             constexpr ptrdiff_t SIDE = 512;

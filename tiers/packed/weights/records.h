@@ -61,6 +61,10 @@ struct LookedUp : InPlanes<4, 32> {
 using Iq4 = LookedUp<8, -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113>;
 using Fp4 = LookedUp<5, 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12>;
 
+// The commonest decoders have a few more kernels. Each takes time to compile.
+template <class D>
+constexpr bool IS_PLAIN = std::is_same_v<D, InPlanes<4, 32>> || std::is_same_v<D, InPlanes<8, 32>>;
+
 // Return use(decoder), for the decoder of this format.
 template <class Use>
 INLINE auto with_decoder(const BlockFormat &format, Use use) {

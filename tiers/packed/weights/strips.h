@@ -6,12 +6,18 @@
 
 namespace {
 
-// Write those of a vector of sums, at (i, j) of a tile, that the result has.
-INLINE void write_sums(const Tile &tile, ptrdiff_t i, ptrdiff_t j, Floats sums) {
-    const ptrdiff_t lanes = min(tile.cols - j, LANES<float>);
-    if (lanes <= 0) return;
-    char *to = tile.c + i * tile.c_stride + j * sizeof(float);
-    store_part<float>(to, tile.accumulate ? sums + load_part<float>(to, lanes) : sums, lanes);
+// Write sums that lie in rows of `vectors` to (top, left) of a tile, as far as it has room.
+NOINLINE void write_sums(const Tile &tile, ptrdiff_t top, ptrdiff_t left, ptrdiff_t rows,
+                         ptrdiff_t vectors, const Floats *sums) {
+    const ptrdiff_t right = min(left + vectors * LANES<float>, tile.cols), stride = tile.c_stride;
+    for (ptrdiff_t j = left; j < right; j += LANES<float>, sums++) {
+        const ptrdiff_t lanes = min(right - j, LANES<float>);
+        char *to = tile.c + top * stride + j * sizeof(float);
+        for (ptrdiff_t i = 0; i < rows; i++, to += stride) {
+            const Floats x = sums[i * vectors];
+            store_part<float>(to, tile.accumulate ? x + load_part<float>(to, lanes) : x, lanes);
+        }
+    }
 }
 
 // Several rows multiply by a panel: the widened runs of two vectors of columns.
@@ -45,9 +51,9 @@ INLINE void for_each_tile(Tile &strip, const Panel &b, ptrdiff_t length, Multipl
         auto *runs = b.runs;
         for (ptrdiff_t left = strip.depth; left > 0; left -= length, a += strip.a_step, runs++)
             b.fetch(fetched), multiply(a, *runs, left, sums);
-        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-            UNROLLED for (int i = 0; i < Rows; i++)
-                write_sums(strip, i, v * LANES<float>, sums[i * PANEL_VECTORS + v]);
+        Floats copy[Rows * PANEL_VECTORS];  // If the sums had an address, they would lie in memory.
+        UNROLLED for (int t = 0; t < Rows * PANEL_VECTORS; t++) copy[t] = sums[t];
+        write_sums(strip, 0, 0, Rows, PANEL_VECTORS, copy);
         strip.a += Rows * strip.a_stride, strip.c += Rows * strip.c_stride;
     }
 }
@@ -119,11 +125,10 @@ INLINE void for_each_run(const Tile &whole, const Records &b, Multiply multiply)
             }
             UNROLLED for (const char *&row : a) row += whole.a_step;
         }
-        NOT_UNROLLED for (size_t v = 0; v < size_t(streams * VECTORS); v++) {
-            const ptrdiff_t j = (first + v / VECTORS * length) * VECTORS + v % VECTORS;
-            const Floats *column = totals[v / STREAM_VECTORS] + v % STREAM_VECTORS;
-            NOT_UNROLLED for (ptrdiff_t i = 0; i < rows; i++)
-                write_sums(whole, top + i, j * LANES<float>, column[i * STREAM_VECTORS]);
+        NOT_UNROLLED for (size_t v = 0; v < size_t(streams * VECTORS); v += STREAM_VECTORS) {
+            const ptrdiff_t sliver = first + v / VECTORS * length;
+            const ptrdiff_t j = sliver * RECORD_COLUMNS + v % VECTORS * LANES<float>;
+            write_sums(whole, top, j, rows, STREAM_VECTORS, totals[v / STREAM_VECTORS]);
         }
     }
 }
