@@ -83,6 +83,15 @@ def test_out_receives_the_result_and_beta_zero_hides_nan(taken):
     assert [product[:3] for product in taken] == [("torch.addmm", "bfloat16", 2 * 33 * 47 * 29)] * 2
 
 
+@pytest.mark.parametrize("options", [{"alpha": 0}, {"beta": 0}, {}])
+def test_nan_goes_where_torch_puts_it(options):
+    c, a, b = whole(*C), whole(*A), whole(*B)
+    a[0, 0] = c[1, 1] = torch.nan
+    expected = torch.addmm(c, a, b, **options)
+    with fast_halves():
+        assert_close(torch.addmm(c, a, b, **options), expected, equal_nan=True)
+
+
 def test_a_result_is_a_tensor_like_any_other(taken):
     result = whole(*A) @ whole(*B)
     assert (len(taken), result._base, result.resize_(99, 99).shape) == (1, None, (99, 99))
@@ -94,6 +103,14 @@ def test_autocast_and_vmap_reach_it(taken):
         assert_close(layer(x).float(), layer(x.bfloat16()).float())
     torch.vmap(torch.mm)(*(whole(*shape) for shape in STACKS))
     assert [product[0] for product in taken] == ["torch.addmm", "torch.addmm", "torch.bmm"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit.:FutureWarning")
+def test_a_function_that_torch_compile_leaves_to_python_reaches_it(taken):
+    a, b = whole(*A), whole(*B)
+    left = torch.compiler.disable(lambda a, b: torch.mm(a, b), recursive=False)
+    found = torch.compile(lambda a, b: -left(a, b), backend="eager")(a, b)
+    assert torch.equal(found.float(), -a.float() @ b.float()) and len(taken) == 1
 
 
 @pytest.mark.parametrize("dtype", HALVES)

@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo import eval_frame
 from torch.utils._pytree import tree_map_only
 
 from tiers.dispatch import gemm
@@ -86,37 +87,46 @@ def _register(dtypes: list[torch.dtype]) -> None:
 def _multiply(
     name: str, dtypes: list[torch.dtype], theirs: Any, keys: Any, /, *args: Tensor, **options: Any
 ) -> Tensor:
-    """Compute ``beta * c + alpha * a @ b``. torch keeps every call that it may have to refuse."""
+    a, b = args[-2:]
+    if a.dtype in dtypes and not _is_quick(a, b) and (y := _ours(name, args, options)) is not None:
+        return y
+    return theirs(keys, *args, **options)
+
+
+def _is_quick(a: Tensor, b: Tensor) -> bool:
+    """torch is quick on tiny products, and on one vector's dot products with contiguous rows."""
+    columns = b.shape[-1] if b.ndim > 1 else 1
+    dots = a.stride()[1:] == b.stride()[:1] == (1,) and 1 in (a.shape[0], columns)
+    return dots or a.numel() * columns < LEAST_WORK
+
+
+def _ours(name: str, args: tuple[Tensor, ...], options: dict[str, Any]) -> Tensor | None:
+    """Compute ``beta * c + alpha * a @ b``. None leaves torch a call that it may have to refuse."""
     *c, a, b = args
-    if a.dtype not in dtypes or (a.ndim, b.ndim) != PRODUCTS[name] or a.shape[:-2] != b.shape[:-2]:
-        return theirs(keys, *args, **options)
-    columns = b.shape[a.ndim - 1 :]
-    shape, work = (*a.shape[:-1], *columns), a.numel() * columns.numel()
-    # torch does have a fast kernel for one vector's dot products with contiguous rows.
-    dots = a.ndim == 2 and 1 in (shape[0], columns.numel()) and a.stride(1) == b.stride(0) == 1
-    if work < LEAST_WORK or dots:
-        return theirs(keys, *args, **options)
+    alpha = options.get("alpha", 1)  # Where it is 0, torch still passes on a NaN in a or b.
+    if (a.ndim, b.ndim) != PRODUCTS[name] or a.shape[:-2] != b.shape[:-2] or not alpha:
+        return None
+    shape = (*a.shape[:-1], *b.shape[a.ndim - 1 :])
     target = c[0] if name.endswith("_") else options.get("out")
     alike = all(x is None or (x.dtype is a.dtype and x.is_cpu) for x in (*c, b, target))
     if not (alike and (target is None or target.shape == shape or not target.numel())):
-        return theirs(keys, *args, **options)
+        return None
     activation = "gelu" if options.get("use_gelu") else "relu"
     result, start = a.new_empty(shape), perf_counter()
     try:
         gemm(
             *map(to_array, (a, b, *c)),
-            alpha=options.get("alpha", 1),
+            alpha=alpha,
             beta=options.get("beta", 1),
             activation=activation if name == "_addmm_activation" else None,
             out=to_array(result),
             threads=torch.get_num_threads(),
         )
     except (TypeError, ValueError):
-        return theirs(keys, *args, **options)
+        return None
+    flops, seconds = 2 * result.numel() * a.shape[-1], perf_counter() - start
     for record in filter(None, tuple(_records)):
-        record(
-            f"torch.{name.removesuffix('.out')}", name_of(a.dtype), 2 * work, perf_counter() - start
-        )
+        record(f"torch.{name.removesuffix('.out')}", name_of(a.dtype), flops, seconds)
     return result if target is None else target.resize_(shape).copy_(result)
 
 
@@ -126,3 +136,10 @@ def _widen(dtypes: list[torch.dtype], theirs: Any, keys: Any, /, *args: Any, **o
         return theirs(keys, *args, **options)
     args, options = tree_map_only(Tensor, Tensor.float, (args, options))
     return tree_map_only(Tensor, lambda x: x.to(dtype), theirs(keys, *args, **options))
+
+
+# Where torch.compile leaves a function to Python, it tries to compile whatever that calls. This
+# keeps it out of our kernels, as `torch.compiler.disable` would, but at no cost to a call.
+_skip = eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)
+eval_frame.set_code_exec_strategy(_multiply.__code__, _skip)
+eval_frame.set_code_exec_strategy(_widen.__code__, _skip)
