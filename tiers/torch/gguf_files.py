@@ -85,6 +85,10 @@ def _open(path: Path) -> Any:
     class Reader(gguf.GGUFReader):
         tensors: list[Any]
 
+        def _get(self, *args: Any, **kwargs: Any) -> Any:
+            self.data: Any = np.asarray(self.data)  # A memmap is slow to slice for each token.
+            return super()._get(*args, **kwargs)
+
         def _build_tensors(self, start: int, fields: list[Any]) -> None:
             tensors = []
             for field in fields:  # One at a time, since gguf's errors do not name the tensor.
