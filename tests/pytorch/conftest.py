@@ -27,6 +27,7 @@ def nothing_is_small(request, monkeypatch):
     if "usual_sizes" not in request.fixturenames:
         monkeypatch.setattr("tiers.torch.store.SMALL", -1)
         monkeypatch.setattr("tiers.torch.conversion.LEAST_WIDTH", 0)
+        monkeypatch.setattr("tiers.torch.conversion.LEAST_EXPERT", 0)
 
 
 @pytest.fixture

@@ -265,7 +265,9 @@ def test_it_works_in_and_out_of_inference_mode():
     assert_close(model(x), expected)
 
 
-def test_the_forward_pass_works_with_gradients_on_and_the_backward_pass_says_why_not():
+@pytest.mark.parametrize("small", [-1, 10**6])
+def test_with_gradients_on_the_forward_pass_works_and_the_backward_says_why_not(small, monkeypatch):
+    monkeypatch.setattr(store, "SMALL", small)
     model, x = network(), torch.randn(4, 19)
     expected = model(x)
     with torch.enable_grad():
@@ -382,7 +384,7 @@ def test_a_weight_that_a_forward_pass_reads_is_unpacked_only_once(request):
 
     model, x = convert(Reading(nn.Linear(4, 4, bias=False)), "int8"), torch.randn(3, 4)
     (2 * model[0].weight).sum()
-    assert model[0].weight.store._kept is None
+    assert not model[0].weight.store._kept
     model(x)
     model[0].weight.neg_()
     request.getfixturevalue("no_unpacking")
@@ -398,6 +400,33 @@ def test_small_unrounded_weights_are_multiplied_by_torch(usual_sizes, monkeypatc
     model[1].weight.zero_()
     assert torch.equal(model(x)[0, 0], model[1].bias)
     assert isinstance(convert(model, "int8")[0].layers[0].linear1, PackedLinear)
+
+
+def test_torch_multiplies_only_one_row_by_a_weight_of_middling_size(usual_sizes, monkeypatch):
+    plain, x, seen, gemm = nn.Linear(384, 384), torch.randn(2, 384), [], tiers.gemm
+    monkeypatch.setattr(tiers, "gemm", lambda a, *b, **c: seen.append(len(a)) or gemm(a, *b, **c))
+    layer = convert(deepcopy(plain))
+    assert_close([layer(x[:1]), layer(x)], [plain(x[:1]), plain(x)])
+    assert seen == [2]
+
+
+def test_a_layer_with_a_parametrized_bias_is_left_so_that_this_can_be_undone():
+    layer = nn.utils.parametrize.register_parametrization(nn.Linear(4, 3), "bias", nn.Tanh())
+    nn.utils.parametrize.remove_parametrizations(convert(layer), "bias")
+    assert (type(layer), type(layer.weight)) == (nn.Linear, nn.Parameter)
+
+
+@pytest.mark.parametrize("step", [0, 1, 2])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_each_run_of_rows_is_multiplied_by_its_own_expert(step, dtype, no_unpacking):
+    plain = torch.randint(-1, 2, (6, 8, 4)).to(dtype) * 127
+    stack = weights.packed_parameter(plain, store.Packing("int8"))
+    x, ends = torch.randn(6, 4, dtype=dtype), torch.tensor([2, 2, 5], dtype=torch.int32)
+    views = [lambda w: w[2].expand(3, 8, 4), lambda w: w.split(3)[1], lambda w: w.view(3, 16, 4)]
+    b = views[step](plain).mT
+    expected = torch.cat([x[:2] @ b[0], x[2:5] @ b[2], 0 * x[5:] @ b[0]])
+    found = torch._grouped_mm(x, views[step](stack).mT, ends)
+    assert found.dtype is dtype and error_of(found, expected) < 1e-6
 
 
 def test_moving_a_model_to_where_it_is_changes_nothing():

@@ -104,6 +104,12 @@ def test_it_compiles_to_one_graph_of_packed_products(make, no_unpacking):
         assert_close(graph(TOKENS).logits, model(TOKENS).logits)
 
 
+def test_small_experts_are_packed_only_if_they_are_rounded(usual_sizes, caplog):
+    model = convert(mixtral())
+    assert re.search(r"experts\.gate_up_proj \(.*, too small to gain\)", caplog.text)
+    assert type(convert(model, "int8").model.layers[0].mlp.experts.down_proj) is PackedWeight
+
+
 def test_mobilebert_unpacks_the_weights_that_it_reads_only_once(request):
     sizes = SIZES | {"embedding_size": 16, "intra_bottleneck_size": 16, "intermediate_size": 20}
     model = transformers.MobileBertForMaskedLM(transformers.MobileBertConfig(**sizes)).eval()

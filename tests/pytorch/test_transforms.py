@@ -87,11 +87,14 @@ USES = {
 }
 
 
-@pytest.mark.parametrize(("format", "small"), [(None, -1), (None, 99), ("int4", -1)])
+@pytest.mark.parametrize(
+    ("format", "small", "trainable"),
+    [(None, -1, True), (None, 99, False), (None, 99, True), ("int4", -1, True)],
+)
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
-def test_it_gives_the_plain_models_numbers(use, format, small, monkeypatch):
+def test_it_gives_the_plain_models_numbers(use, format, small, trainable, monkeypatch):
     monkeypatch.setattr("tiers.torch.store.SMALL", small)
-    model, plain = convert(tied().requires_grad_(small < 0), format), tied()
+    model, plain = convert(tied().requires_grad_(trainable), format), tied()
     plain.load_state_dict(model.state_dict())
     assert_close(use(model), use(plain))
 
@@ -123,8 +126,9 @@ def test_a_compiled_model_follows_writes_and_passes_gradients():
 def test_compiled_code_may_read_a_weight_but_not_write_to_it():
     layer = convert(nn.Linear(8, 3))
     assert torch.equal(compiled(lambda: layer.weight[1:].T * 2)(), layer.weight[1:].T * 2)
-    with pytest.raises(RuntimeError, match="compiled code cannot write to a packed weight"):
-        compiled(lambda: layer.weight[0].zero_())()
+    for write in (lambda: layer.weight[0].zero_(), lambda: layer.weight.data.zero_()):
+        with pytest.raises(RuntimeError, match="compiled code cannot write to a packed weight"):
+            compiled(write)()
 
 
 @torch.no_grad()

@@ -52,8 +52,10 @@ WRITES = [
     lambda layer: layer.weight.chunk(3)[1].add_(1),
     lambda layer: layer.weight.as_strided((9,), (20,), 3).fill_(1),
     lambda layer: layer.weight[:4].detach().numpy().fill(1),
-    lambda layer: np.from_dlpack(layer.weight.data).fill(1),
-    lambda layer: torch.from_dlpack(layer.weight.data).fill_(1),
+    lambda layer: layer.weight.data.numpy().fill(1),
+    lambda layer: np.from_dlpack(layer.weight.detach()).fill(1),
+    lambda layer: torch.from_dlpack(layer.weight.detach()).fill_(1),
+    lambda layer: setattr(layer.weight, "data", layer.weight.data.mul_(2)),
     lambda layer: tiers.gemm(X, torch.eye(19), out=layer.weight.data[:4]),
     lambda layer: torch.mul(torch.ones(150, 19), 3, out=layer.weight),
     lambda layer: torch.mul(X, 3, out=layer.weight[4:8]),
@@ -73,6 +75,7 @@ OTHER_CHANGES = [
     lambda layer: nn.init.sparse_(layer.weight, 0.5),
     lambda layer: setattr(layer, "weight", nn.Parameter(torch.ones(150, 19))),
     lambda layer: setattr(layer, "bias", None),
+    lambda layer: setattr(layer.weight, "data", layer.weight.data[:1].expand(150, 19)),
     lambda layer: layer.double().float(),
     lambda layer: layer.share_memory(),
     lambda layer: pruned(layer).load_state_dict(doubled(layer)),
@@ -118,7 +121,7 @@ HOLDS = {
     "state dict": lambda layer: layer.state_dict()["weight"],
     "shared memory": lambda layer: layer.state_dict()["weight"].share_memory_(),
     "array": lambda layer: torch.from_numpy(layer.weight.data[:].numpy()),
-    "DLPack": lambda layer: torch.from_dlpack(layer.weight.data),
+    "DLPack": lambda layer: torch.from_dlpack(layer.weight.detach()),
 }
 
 
@@ -178,7 +181,17 @@ def test_reading_a_weight_does_not_round_it_again():
     layer = convert(nn.Linear(19, 150).bfloat16(), "int8")
     packed = layer.weight.store.pieces
     pickle.dumps(layer.state_dict()), layer.weight.T.sum()
+    layer.weight.data = layer.weight.data.cpu()
     assert layer.weight.store.pieces is packed
+
+
+def test_another_layer_may_be_given_the_weight_as_its_data():
+    layer, plain, packed = (nn.Linear(19, 150, bias=False) for _ in range(3))
+    plain.weight.data = convert(layer, "int8").weight.data
+    convert(packed).weight.data = layer.weight
+    before = layer(X)
+    layer.weight.neg_()
+    assert_close([plain(X), packed(X)], [-before] * 2)
 
 
 def test_a_view_from_inference_mode_can_be_written_outside_it():
@@ -227,6 +240,8 @@ def test_loading_keeps_a_tie_that_was_made_after_converting():
         (RuntimeError, r"Assign to its \.data", lambda weight: weight.t_()),
         (RuntimeError, r"Assign to its \.data", lambda weight: weight.resize_(3, 3)),
         (RuntimeError, "data pointer", lambda weight: weight.apply_(abs)),
+        (ValueError, "2 axes, not 1", lambda weight: setattr(weight, "data", torch.empty(0))),
+        (ValueError, "was undone", lambda weight: (weight.data.fill_(torch.nan).sum(), weight + 0)),
         (ValueError, "was undone", lambda weight: weight.fill_(torch.nan)),
         (ValueError, "was undone", lambda weight: (weight[0].fill_(torch.inf).sum(), weight.sum())),
     ],
@@ -235,5 +250,5 @@ def test_a_write_that_cannot_take_effect_raises_and_changes_nothing(error, words
     layer = convert(nn.Linear(19, 150), "int8")
     expected = layer(X)
     with pytest.raises(error, match=words):
-        write(layer.weight.data)
+        write(layer.weight.detach())
     assert torch.equal(layer(X), expected)

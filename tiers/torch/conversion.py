@@ -18,8 +18,8 @@ from tiers.torch.store import FORMATS, Compute, Packing
 from tiers.torch.weights import PackedWeight, packed_parameter, save_plain
 
 Model = TypeVar("Model", bound=nn.Module)
-#: From this width, attention in 32 bits or more gains from packed weights.
-LEAST_WIDTH = 512
+#: In 32 bits or more, attention gains from packing from this width, and an expert from this size.
+LEAST_WIDTH, LEAST_EXPERT = 512, 2**20
 #: A parameter's full name, the module that holds it, and its name there.
 Place = tuple[str, nn.Module, str]
 
@@ -69,7 +69,7 @@ def convert(
     if compute and not weights:
         raise ValueError("compute='int8' needs rounded weights: pass weights='int8' or 'int4'.")
     places = find_places(model)
-    left = dict.fromkeys(() if weights else _in_narrow_attention(model), "too small to gain")
+    left = dict.fromkeys(() if weights else _too_small(model), "too small to gain")
     left |= dict.fromkeys(_matching(places, [skip] if isinstance(skip, str) else skip), "skipped")
     packings = {}
     for identity, holders in places.items():  # A model that is refused stays as it was.
@@ -108,8 +108,7 @@ def packing_for(holders: list[Place]) -> Packing | None:
             return Packing(transposed=order == "kn")
         if isinstance(module, nn.MultiheadAttention) and name.endswith("_proj_weight"):
             return Packing(parts=3 if name == "in_proj_weight" else 1)
-        # transformers gives this attribute to the modules that hold a stack of experts.
-        if weight.ndim == 3 and name.endswith("_proj") and hasattr(module, "is_transposed"):
+        if _is_experts(module, name):
             return Packing(transposed=module.is_transposed)
     return None
 
@@ -122,6 +121,12 @@ def install(holders: list[Place], weight: PackedWeight) -> None:
             module.register_state_dict_post_hook(save_plain)
         if order_of(module) and not isinstance(module, PackedLayer):
             module.__class__ = packed_class(module.__class__)  # It keeps its hooks and its parents.
+
+
+def _is_experts(module: nn.Module, name: str) -> bool:
+    """transformers gives `is_transposed` to the modules that hold a stack of experts."""
+    stack = name.endswith("_proj") and getattr(module, name).ndim == 3
+    return stack and hasattr(module, "is_transposed")
 
 
 def _identity(weight: Tensor) -> Hashable:
@@ -139,7 +144,7 @@ def _check(weight: Tensor, name: str, format: str | None) -> None:
         raise ValueError(f"{name} cannot be rounded to {format}: it must hold finite real floats.")
 
 
-def _in_narrow_attention(model: nn.Module) -> Iterator[Hashable]:
+def _too_small(model: nn.Module) -> Iterator[Hashable]:
     """Find the weights on which torch would spend longer calling us than multiplying."""
     for module in model.modules():
         # Such a layer runs as one operator, so its weights go with those of its attention.
@@ -148,6 +153,9 @@ def _in_narrow_attention(model: nn.Module) -> Iterator[Hashable]:
         narrow = isinstance(attention, nn.MultiheadAttention) and attention.embed_dim < LEAST_WIDTH
         if narrow and (attention.batch_first or not fused):
             yield from (_identity(x) for x in module.parameters() if x.dtype.itemsize >= 4)
+        for name, x in module.named_parameters(recurse=False):
+            if _is_experts(module, name) and x.itemsize >= 4 and x.shape[1:].numel() < LEAST_EXPERT:
+                yield _identity(x)
 
 
 def _matching(places: dict[Hashable, list[Place]], patterns: Iterable[str]) -> set[Hashable]:

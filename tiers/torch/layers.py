@@ -11,12 +11,14 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
-from torch._C import _len_torch_dispatch_stack
+from torch._C import _any_requires_grad, _len_torch_dispatch_stack
 from torch.nn.functional import linear
+from torch.nn.utils.parametrize import is_parametrized
 
-from tiers.torch.arrays import is_ordinary
+from tiers.torch.arrays import is_ordinary, to_array, to_tensor
 from tiers.torch.products import multiply
-from tiers.torch.weights import PackedWeight, packed_parameter, refuse_gradient
+from tiers.torch.store import Store, refuse_gradient
+from tiers.torch.weights import PackedWeight, packed_parameter
 
 #: The `forward` methods that are only ``x @ weight + bias``, and the order of their weight's axes.
 ORDERS = {"Linear.forward": "nk", "FalconLinear.forward": "nk", "Conv1D.forward": "kn"}
@@ -42,29 +44,26 @@ class PackedLayer(nn.Module):
         if type(weight) is not PackedWeight or weight.order != self.order or "bias" not in own:
             return super().forward(input)
         store, autocast = weight.store, torch.is_autocast_enabled("cpu")
-        watched = _len_torch_dispatch_stack() or (torch.is_grad_enabled() and weight.requires_grad)
-        if store.is_small and type(input) is Tensor and not (autocast or watched):
-            return linear(input, store.keep() if self.order == "nk" else store.keep().T, bias)
+        small = type(input) is Tensor and input.numel() <= store.small_input
+        if small and not (autocast or _len_torch_dispatch_stack()):
+            plain = store.keep(weight.requires_grad)
+            return linear(input, plain if self.order == "nk" else plain.T, bias)
         if not is_ordinary(input, bias):
             return super().forward(input)
         if autocast and {input.dtype, store.dtype} <= AUTOCAST:
             input = input.to(torch.get_autocast_dtype("cpu"))
         elif input.dtype is not store.dtype:
             raise TypeError(f"the input is {input.dtype}, but the layer's weight is {store.dtype}.")
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() and _any_requires_grad(input, weight, bias):
             return _Product.apply(input, weight, bias)
-        return multiply(input, store.pieces[0], bias, store.packing)
+        return _linear(input, store, bias)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         before = self._parameters.get("weight")
         super()._load_from_state_dict(*args, **kwargs)
-        # With assign=True, torch puts the given tensor in the weight's place.
-        if (
-            type(before) is PackedWeight
-            and self.weight.is_cpu
-            and type(self.weight) is nn.Parameter
-        ):
-            self.weight = packed_parameter(self.weight, before.store.packing)
+        after = self._parameters.get("weight")  # With assign=True, it is the tensor that was given.
+        if type(before) is PackedWeight and type(after) is nn.Parameter and after.is_cpu:
+            self.weight = packed_parameter(after, before.store.packing)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         state = self.__getstate__()  # pickle could not find our class by its name.
@@ -83,9 +82,8 @@ class PackedLayer(nn.Module):
         if type(self.weight) is not PackedWeight:
             return super().extra_repr()
         format, compute, *_ = self.weight.store.packing
-        return f"{super().extra_repr()}, weights={format!r}" + f", compute={compute!r}" * bool(
-            compute
-        )
+        rounding = f", compute={compute!r}" if compute else ""
+        return f"{super().extra_repr()}, weights={format!r}{rounding}"
 
 
 def order_of(module: nn.Module) -> str | None:
@@ -94,7 +92,7 @@ def order_of(module: nn.Module) -> str | None:
         return module.order
     forward = type(module).forward
     known = getattr(forward, "__module__", "").startswith(("torch.nn.modules.", "transformers."))
-    return ORDERS.get(forward.__qualname__) if known else None
+    return ORDERS.get(forward.__qualname__) if known and not is_parametrized(module) else None
 
 
 @cache
@@ -112,13 +110,18 @@ def _new_layer(kind: type) -> nn.Module:
     return object.__new__(packed_class(kind))
 
 
+def _linear(x: Tensor, store: Store, bias: Tensor | None) -> Tensor:
+    addend = None if bias is None else to_array(bias)
+    return to_tensor(multiply(to_array(x), store.pieces[0], addend, store.packing.compute))
+
+
 class _Product(torch.autograd.Function):
     """Gradients pass through a frozen weight, so that the layers around it can be trained."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: PackedWeight, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(weight)
-        return multiply(x, weight.store.pieces[0], bias, weight.store.packing)
+        return _linear(x, weight.store, bias)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:

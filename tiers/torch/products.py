@@ -6,66 +6,70 @@ runs the operator on the plain weight, or refuses it in its own words.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 import tiers
 from tiers.torch.arrays import is_ordinary, to_array, to_tensor
-from tiers.torch.store import Packing
+from tiers.torch.store import Compute
 
 
 def multiply(
-    x: Tensor, piece: tiers.Prepacked, bias: Tensor | None, packing: Packing, activation: Any = None
-) -> Tensor:
+    x: NDArray[Any], piece: tiers.Prepacked, bias: Any, compute: Compute, activation: Any = None
+) -> NDArray[Any]:
     """Return ``activation(x @ piece + bias)``, in the dtype of `x`."""
-    if packing.format and x.dtype is torch.float64:  # Quantized weights multiply at most float32.
-        return multiply(x.float(), piece, bias, packing, activation).double()
-    a = to_array(x)
-    result = tiers.gemm(
-        a,
+    dtype = x.dtype
+    if dtype.char == "d" and piece.dtype != dtype:  # Quantized weights multiply at most float32.
+        return multiply(x.astype(np.float32), piece, bias, compute, activation).astype(dtype)
+    threads = torch.get_num_threads()
+    return tiers.gemm(
+        x,
         piece,
-        bias=None if bias is None else to_array(bias),
+        bias=bias,
         activation=activation,
-        out_dtype=a.dtype,
-        compute=packing.compute,
-        threads=torch.get_num_threads(),
+        out_dtype=dtype,
+        compute=compute,
+        threads=threads,
     )
-    return to_tensor(result)
 
 
-def pieces_in(b: Any, item: int = 0) -> list[tiers.Prepacked]:
-    """Return the pieces that lie side by side in the (k, n) view `b`, or in one item of a stack.
+def _pieces(x: Tensor, b: Any, bias: Tensor | None = None) -> list[tiers.Prepacked]:
+    """Return the pieces that lie side by side in the (k, n) view `b`, and those that follow them.
 
-    The list is empty if `b` is not a view of a packed weight, or cuts through a piece.
+    The list is empty if `x` does not suit, or `b` is no packed weight, or cuts through a piece.
     """
-    if not hasattr(b, "store") or b.ndim < 2 or not b.numel():
+    if not (hasattr(b, "store") and b.numel() and is_ordinary(x, bias) and x.dtype is b.dtype):
         return []
-    pieces, strides = b.store.pieces, b.stride()
-    k, n = pieces[0].shape
-    first, skipped = divmod(b.storage_offset() + item * strides[0], k * n)
-    count, rest = divmod(b.shape[-1], n)
-    along_k = strides[-2:] == ((n, 1) if b.store.packing.transposed else (1, k))
-    return (
-        pieces[first : first + count] if along_k and b.shape[-2] == k and not skipped | rest else []
-    )
+    pieces = b.store.pieces
+    (k, n), (depth, width) = pieces[0].shape, b.shape[-2:]
+    first, skipped = divmod(b.storage_offset(), k * n)
+    along_k = b.stride()[-2:] == ((n, 1) if b.store.packing.transposed else (1, k))
+    whole = along_k and x.shape[-1] == depth == k and not skipped and not width % n
+    return pieces[first:] if whole else []
 
 
-def _mm(
-    x: Tensor, b: Any, bias: Any = None, activation: Any = None, item: int = 0
-) -> Tensor | None:
-    pieces = pieces_in(b, item)
-    if not (pieces and is_ordinary(x, bias) and x.dtype is b.dtype and x.shape[-1] == b.shape[-2]):
+def _side_by_side(
+    x: NDArray[Any], b: Any, pieces: list[tiers.Prepacked], bias: Any = None, activation: Any = None
+) -> NDArray[Any]:
+    """Multiply by as many of the pieces as make up the width of `b`."""
+    n, results = pieces[0].shape[1], []
+    for start in range(0, b.shape[-1], n):
+        part = None if bias is None else to_array(bias)[start : start + n]
+        results.append(multiply(x, pieces[start // n], part, b.store.packing.compute, activation))
+    return np.concatenate(results, -1) if len(results) > 1 else results[0]
+
+
+def _mm(x: Tensor, b: Any, bias: Any = None, activation: Any = None) -> Tensor | None:
+    if not (pieces := _pieces(x, b, bias)):
         return None
-    if len(pieces) == 1:
-        return multiply(x, pieces[0], bias, b.store.packing, activation)
-    parts = zip(
-        pieces, [None] * len(pieces) if bias is None else bias.chunk(len(pieces)), strict=True
-    )
-    return torch.cat([multiply(x, *part, b.store.packing, activation) for part in parts], -1)
+    return to_tensor(_side_by_side(to_array(x), b, pieces, bias, activation))
 
 
 def _addmm(bias: Tensor, x: Tensor, b: Any, activation: Any = None, **scales: Any) -> Tensor | None:
@@ -85,15 +89,18 @@ def _bmm(x: Tensor, b: Any) -> Tensor | None:
 
 def _grouped_mm(x: Tensor, b: Any, ends: Any = None, *others: Any) -> Tensor | None:
     """Multiply each run of rows by its own expert. `ends` says where the runs end."""
-    if (x.ndim, b.ndim) != (2, 3) or ends is None or len(ends) != len(b) or others:
+    suits = (x.ndim, b.ndim) == (2, 3) and ends is not None and ends.shape == b.shape[:1]
+    if not (suits and not others and (pieces := _pieces(x, b))):
         return None
-    result = x.new_zeros(len(x), b.shape[-1])
-    for item, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+    step, rest = divmod(b.stride(0), math.prod(pieces[0].shape))
+    if rest:
+        return None
+    rows = to_array(x)
+    result = np.zeros((len(rows), b.shape[-1]), rows.dtype)
+    for expert, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
         if start < end:
-            if (rows := _mm(x[start:end], b, item=item)) is None:
-                return None
-            result[start:end] = rows
-    return result
+            result[start:end] = _side_by_side(rows[start:end], b, pieces[expert * step :])
+    return to_tensor(result)
 
 
 def _embedding(weight: Any, indices: Tensor, *_: Any) -> Tensor | None:

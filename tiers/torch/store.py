@@ -14,7 +14,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -31,6 +31,7 @@ FORMATS = None, "int8", "int4"
 #: The format of a weight from a GGUF file. What is written to it is rounded to int8.
 FROM_FILE = "gguf"
 #: In 32 bits or more, torch multiplies by a weight of this size before we could call `gemm`.
+#: For an input of one row, that is so up to twice the size.
 SMALL = 2**17
 #: Each store, by the number in its `handle`.
 STORES: weakref.WeakValueDictionary[int, Store] = weakref.WeakValueDictionary()
@@ -71,10 +72,12 @@ class Store:
     ) -> None:
         self._pieces, self.shape, self.dtype, self.packing = pieces, tuple(shape), dtype, packing
         self.is_one_piece = len(shape) == 2 and len(pieces) == 1
-        self.is_small = packing.format is None and dtype.itemsize >= 4 and math.prod(shape) <= SMALL
+        self.small_input: float = -1  # An input of up to this many values is left to torch.
+        if packing.format is None and dtype.itemsize >= 4 and math.prod(shape) <= 2 * SMALL:
+            self.small_input = math.inf if math.prod(shape) <= SMALL else pieces[0].shape[0]
         self._plain: Tensor | None = None
         self._checksum: int | None = None  # Of the packed values, once a loan has needed it.
-        self._kept: Tensor | None = None
+        self._kept: dict[bool, Tensor] = {}
         STORES[number := secrets.randbits(63)] = self
         with unobserved():
             self.handle = torch.tensor(number, device="cpu")  # It stands for us in a graph.
@@ -103,15 +106,24 @@ class Store:
         self.track(loan)
         return loan
 
-    def keep(self) -> Tensor:
+    def keep(self, trainable: bool = False) -> Tensor:
         """Return a loan that lasts as long as the store, so that it is never unpacked again."""
-        if self._kept is None:
-            self._kept = self.lend()
-        return self._kept
+        if trainable not in self._kept:
+            with unobserved():
+                loan = self.lend()
+                loan.requires_grad = trainable
+                if trainable:
+                    loan.register_hook(refuse_gradient)
+            self._kept[trainable] = loan
+        return self._kept[trainable]
+
+    def has_lent(self, x: Any) -> bool:
+        """Tell whether `x` is the plain tensor or a view of it."""
+        return type(x) is Tensor and (plain := self._plain) is not None and _is_alias_of(x, plain)
 
     def track(self, x: Any) -> None:
         """If `x` holds the plain tensor, take that back when `x` goes as its last holder."""
-        if type(x) is Tensor and (plain := self._plain) is not None and _is_alias_of(x, plain):
+        if self.has_lent(x):
             weakref.finalize(x, self._take_back).atexit = False
 
     def settle(self) -> None:
@@ -152,6 +164,14 @@ class Store:
         for piece, place in zip(self._pieces, self.packing.cut(plain), strict=True):
             place.copy_(_numbers(piece.unpack()))
         return plain
+
+
+def refuse_gradient(gradient: Tensor | None) -> NoReturn:
+    """Packing would round a small update away."""
+    raise RuntimeError(
+        "a weight that tiers.torch.convert has packed is for inference, and has no gradients. "
+        "Freeze it with requires_grad_(False), or train before converting."
+    )
 
 
 def _numbers(x: Any) -> Tensor:

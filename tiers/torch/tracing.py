@@ -7,6 +7,7 @@ the weight and calls the operator on it.
 
 from __future__ import annotations
 
+import sys
 from ast import literal_eval
 from collections.abc import Callable
 from functools import cache, partial
@@ -23,8 +24,9 @@ _read_recipe = cache(literal_eval)
 
 
 def called_by(*names: str, depth: int | None = None) -> bool:
-    """Tell whether such a function is among our callers, or among the nearest `depth` of them."""
-    return any(frame.f_code.co_name in names for frame, _ in islice(walk_stack(None), depth))
+    """Tell whether such a function led to our caller, at most `depth` calls above it."""
+    frames = islice(walk_stack(sys._getframe(2)), depth)
+    return any(frame.f_code.co_name in names for frame, _ in frames)
 
 
 class OnlyForCompile:

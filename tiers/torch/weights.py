@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from functools import lru_cache, partial
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from tiers.core.operands.pickles import check_pickle_version
 from tiers.torch import tracing
 from tiers.torch.arrays import Geometry, geometry_of, is_ordinary, to_array, to_tensor
 from tiers.torch.products import PRODUCTS
-from tiers.torch.store import STORES, Packing, Store, unobserved
+from tiers.torch.store import STORES, Packing, Store, refuse_gradient, unobserved
 from tiers.torch.tracing import called_by
 
 PICKLE_VERSION = 2
@@ -93,13 +93,22 @@ class PackedWeight(Tensor):
 
     @property
     def data(self) -> Tensor:
-        return self.detach()
+        """A plain view, since ``other.data = weight.data`` takes its memory without telling us."""
+        if called_by("_is_tensor_subclass", depth=1):  # It is how `torch.export.save` knows us.
+            return self.detach()
+        return aten.alias(self.detach())
 
     @data.setter
     def data(self, values: Tensor) -> None:
         """`Module.to` and many loaders replace a parameter's values in this way."""
-        if type(values) is not PackedWeight or values.store is not self.store:
+        store = getattr(values, "store", self.store)
+        held = type(values) is PackedWeight or (store.has_lent(values) and not values.is_conj())
+        if held and (geometry_of(values), values.dtype) == (store.geometry, store.dtype):
+            values = PackedWeight(store.handle, store.geometry)  # It is shared, not rounded again.
+        elif values.ndim == self.ndim:
             values = packed_parameter(values, self.store.packing)
+        else:
+            raise ValueError(f"a packed weight has {self.ndim} axes, not {values.ndim}.")
         Tensor.data.__set__(self, values)
         self.handle, self.store, self.order = values.handle, values.store, values.order
 
@@ -213,14 +222,6 @@ def parameter_of(store: Store, trainable: bool, geometry: Geometry | None = None
     if floating:
         weight.register_hook(refuse_gradient)
     return weight.requires_grad_(trainable)
-
-
-def refuse_gradient(gradient: Tensor | None) -> NoReturn:
-    """Packing would round a small update away."""
-    raise RuntimeError(
-        "a weight that tiers.torch.convert has packed is for inference, and has no gradients. "
-        "Freeze it with requires_grad_(False), or train before converting."
-    )
 
 
 # Pickled models name `save_plain` and `_load`, so these may not move.
