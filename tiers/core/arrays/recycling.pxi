@@ -9,7 +9,7 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Empty(int rank, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
 
 cdef enum:
-    SMALLEST = 256 << 10  # bytes
+    SMALLEST = 32 << 10  # bytes
     MOST_BYTES = 64 << 20
     MOST_BLOCKS = 8
 
