@@ -75,8 +75,10 @@ def windows_speed(python: Python, wheel: Path, folder: Path) -> None:
     """The suite, against the clone's own build. Wine reads Linux's clock. Run nothing beside it."""
     _install_under_wine(python, wheel)
     suite = [*COMMAND, "bench", "--suite", "core", "--peers", "numpy", "--threads", "2"]
-    python.under_wine(*suite, "--rounds", "3", "--out", "windows", cwd=folder)
-    run(sys.executable, *suite, "--rounds", "3", "--out", folder / "linux", cwd=ROOT)
+    # Wine wakes a thread through its server, and may leave it on the caller's core for a round.
+    suite += ["--rounds", "9"]
+    python.under_wine(*suite, "--out", "windows", cwd=folder)
+    run(sys.executable, *suite, "--out", folder / "linux", cwd=ROOT)
     means = {}
     # NumPy's ratio shows what the system itself costs, above all for the pages of a new result.
     for subject in ("numpy", "auto"):
