@@ -22,7 +22,7 @@ from faults.system import FE_UPWARD, WINDOWS, libm, needs_fork
 from faults.test_concurrency import in_a_fork, threaded_product_is_right
 from faults.test_memory import no_more_memory
 from faults.test_thread_limits import planned
-from tiers.core.parallel import openblas, pool
+from tiers.core.parallel import pool, spinning
 
 DoTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_ssize_t)
 
@@ -113,7 +113,7 @@ def test_workers_round_as_the_caller_does_and_only_during_its_call():
 def test_all_the_work_is_done_where_no_thread_can_start():
     x, out = np.ones((128, 128), np.float32), np.zeros((128, 128), np.float32)
     assert tiers.explain(x, x, threads=4, tier="packed").threads == 4
-    openblas.stop_spinning()  # Its first call reads files.
+    spinning.stop_spinning()  # Its first call reads files.
     with no_more_memory():
         tiers.gemm(x, x, out=out, threads=4, tier="packed")
     assert (out == 128).all() and psutil.Process().num_threads() == 1

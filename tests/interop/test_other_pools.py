@@ -1,5 +1,6 @@
 """Living beside a BLAS: obeying its variables, and keeping its idle workers off our cores."""
 
+import ctypes
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from faults.support import in_new_process, python
 
 import tiers
-from tiers.core.parallel import openblas
+from tiers.core.parallel import spinning
 from tiers.core.parallel.threads import BLAS_VARIABLES
 
 needs_wheels = pytest.mark.skipif(
@@ -57,7 +58,8 @@ def test_a_value_that_is_no_limit_is_ignored():
 
 
 def timeouts():
-    return {Path(path).parent.name: x.value for path, (x, _) in openblas._timeouts.items()}
+    at = ctypes.c_uint.from_address
+    return {Path(path).parent.name: at(x).value for path, (x, _) in spinning._timeouts.items()}
 
 
 @needs_wheels
@@ -76,11 +78,11 @@ def test_both_copies_of_openblas_spin_briefly_during_our_call_and_as_usual_after
             tiers.gemm(x, x, tier="packed", threads=2)
         assert min(timeouts().values()) >= 1 << 26
         import scipy.linalg  # noqa: F401
-    brief = openblas.BRIEF
+    brief = spinning.BRIEF
     assert during == [{"numpy.libs": brief}, {"numpy.libs": brief, "scipy.libs": brief}]
 
     tiers.gemm(x, x, tier="blas")
-    openblas.allow_spinning()
+    spinning.allow_spinning()
     assert timeouts()["scipy.libs"] == brief < timeouts()["numpy.libs"]
 
 
@@ -111,7 +113,7 @@ def test_the_workers_of_openblas_are_asleep_after_our_call():
 def test_a_library_without_the_variable_or_without_a_file_is_left_alone(monkeypatch, tmp_path):
     (tmp_path / "text").write_text("no library " * 100)
     paths = [np._core._multiarray_umath.__file__, tmp_path / "text", tmp_path / "gone (deleted)"]
-    monkeypatch.setattr(openblas, "_timeouts", {})
-    monkeypatch.setattr(openblas, "_loaded", lambda: [(str(path), 0) for path in paths])
-    openblas._find_libraries()
-    assert openblas._timeouts == {}
+    monkeypatch.setattr(spinning, "_timeouts", {})
+    monkeypatch.setattr(spinning, "_loaded", lambda: [(str(path), 0) for path in paths])
+    spinning._find_libraries()
+    assert spinning._timeouts == {}

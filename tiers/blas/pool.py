@@ -12,7 +12,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from tiers.core.parallel import openblas
+from tiers.core.parallel import spinning
 from tiers.core.system import around_forks
 
 _lock = threading.Lock()  # for a shared setting
@@ -111,7 +111,7 @@ def setting() -> SharedSetting | PerThreadSetting | None:
 
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         if _is_linked(library, Path(cython_blas.__file__)):
-            openblas.keep_brief(library.filepath)  # Or it would spin against NumPy's copy.
+            spinning.keep_brief(library.filepath)  # Or it would spin against NumPy's copy.
             kind = library.internal_api, getattr(library, "threading_layer", None)
             per_thread = kind[0] == "mkl" or kind == ("openblas", "openmp")
             return PerThreadSetting(library) if per_thread else SharedSetting(library)

@@ -5,7 +5,7 @@ from copy import copy
 
 from tiers.core import plain
 from tiers.core.operands.quantized import Quantized
-from tiers.core.parallel import openblas
+from tiers.core.parallel import spinning
 
 from tiers.core.plan cimport Plan
 from tiers.core.problem cimport Problem, validate
@@ -33,11 +33,11 @@ cdef object execute(Problem problem, object tier, Plan plan):
     elif drop_product(problem) and not problem.on_device:
         plain.finish(problem, None)
     elif plan.threads > 1 and not problem.on_device:
-        openblas.stop_spinning()
+        spinning.stop_spinning()
         try:
             tier.run(problem, plan)
         finally:
-            openblas.allow_spinning()
+            spinning.allow_spinning()
     else:
         tier.run(problem, plan)
 

@@ -6,7 +6,8 @@ import threading
 from tiers.core.parallel.openmp import runtime
 from tiers.core.system import useful_cpus
 
-from libc.stdint cimport uintptr_t
+from cpython.pythread cimport PyThread_get_thread_ident
+from libc.stdint cimport int64_t, uintptr_t
 
 
 cdef extern from "tiers/core/system/system.h":
@@ -16,6 +17,7 @@ cdef extern from "tiers/core/system/system.h":
     """
     int limit "gemm_tiers_thread_limit"
     int allowed_cpus()
+    int64_t milliseconds_now()
 
 ctypedef int (*Count)() noexcept
 
@@ -42,6 +44,18 @@ class Own(threading.local):
 
 
 own = Own()
+cdef (int64_t, size_t) asked = (-1, 0)  # when, and by which thread
+cdef int answer
+
+
+cdef int own_cpus() noexcept:
+    """Asking can take as long as a small product, so an answer holds until the clock ticks."""
+    global asked, answer
+    cdef int64_t now = milliseconds_now()
+    cdef size_t thread = PyThread_get_thread_ident()
+    if asked[0] != now or asked[1] != thread:
+        asked, answer = (now, thread), allowed_cpus()
+    return answer
 
 
 cpdef int default_threads() except -1:
@@ -49,7 +63,7 @@ cpdef int default_threads() except -1:
     global quota
     cdef int cpus, setting = own.limit
     if (theirs := runtime()) is None:
-        cpus = allowed_cpus()
+        cpus = own_cpus()
         setting = setting or chosen or cpus
     else:
         cpus = (<Count><uintptr_t>theirs.cpus)()

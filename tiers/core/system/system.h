@@ -41,18 +41,12 @@ __declspec(dllimport) unsigned long GetActiveProcessorCount(unsigned short group
 
 static inline int64_t milliseconds_now(void) { return GetTickCount64(); }
 
-/* Asking can take as long as a small product, so an answer holds until the clock's next tick. A mask
-   covers one group of at most 64 CPUs, and is 0 in a process that spans several. */
+/* A mask covers one group of at most 64 CPUs, and is 0 in a process that spans several. */
 static inline int allowed_cpus(void) {
     const unsigned short ALL_GROUPS = 0xFFFF;
-    static int64_t asked_at = -1;
-    static int count;
-    if (asked_at == milliseconds_now()) return count;
     uintptr_t ours = 0, all = 0;
     GetProcessAffinityMask(GetCurrentProcess(), &ours, &all);
-    count = ours == all ? (int)GetActiveProcessorCount(ALL_GROUPS) : __builtin_popcountll(ours);
-    asked_at = milliseconds_now();
-    return count;
+    return ours == all ? (int)GetActiveProcessorCount(ALL_GROUPS) : __builtin_popcountll(ours);
 }
 
 #define give_way SwitchToThread

@@ -20,6 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
+from libc.stdint cimport uintptr_t
+
 #: In cycles, about ten microseconds.
 BRIEF = 1 << 15
 #: What OpenBLAS allows. Any other value shows that we have found some other variable.
@@ -31,45 +33,50 @@ SECTION = np.dtype("V4, u4, V16, u8, u8, u4, V20")  # its kind, start, size, and
 SYMBOL = np.dtype("u4, V4, u8, u8")  # where its name is, its address, and its size
 SYMBOL_TABLE = 2
 
-#: For each library's path, its variable and the value that this has between our calls.
-_timeouts: dict[str, tuple[ctypes.c_uint, int]] = {}
-_modules_seen = 0
+#: For each library's path, the address of its variable, and the value of that between our calls.
+_timeouts = {}
+cdef dict modules = sys.modules
+cdef Py_ssize_t modules_seen = 0
 
 
-def stop_spinning() -> None:
+def stop_spinning():
     """Make the workers of every OpenBLAS in the process spin only briefly."""
-    if len(sys.modules) != _modules_seen:  # An import may have loaded another.
+    if len(modules) != modules_seen:  # An import may have loaded another.
         _find_libraries()
-    for timeout, usual in [*_timeouts.values()]:
-        timeout.value = min(usual, BRIEF)
+    set_timeouts(BRIEF)
 
 
-def allow_spinning() -> None:
+def allow_spinning():
     """Undo `stop_spinning`. Workers that have gone to sleep wake at their library's next call."""
-    for timeout, usual in [*_timeouts.values()]:
-        timeout.value = usual
+    set_timeouts(1 << 30)
 
 
-def keep_brief(path: str) -> None:
+cdef void set_timeouts(unsigned most) except *:
+    cdef uintptr_t address
+    cdef unsigned usual
+    for address, usual in (<dict>_timeouts).values():
+        (<unsigned*>address)[0] = min(usual, most)
+
+
+def keep_brief(path):
     """Keep the spin brief for good, in a library that does our own products."""
     _find_libraries()
     if path in _timeouts:
         _timeouts[path] = _timeouts[path][0], min(_timeouts[path][1], BRIEF)
 
 
-def _find_libraries() -> None:
-    global _modules_seen
-    _modules_seen = len(sys.modules)
+def _find_libraries():
+    global modules_seen
+    modules_seen = len(modules)
     for path, start in _loaded():
         with suppress(OSError):  # Its file may have been deleted.
             if path not in _timeouts and (address := _address_of_timeout(path)):
                 ctypes.CDLL(path, os.RTLD_NOLOAD)  # It must never be unloaded.
-                timeout = ctypes.c_uint.from_address(start + address)
-                if (usual := timeout.value) in TIMEOUTS:
-                    _timeouts.setdefault(path, (timeout, usual))
+                if (usual := (<unsigned*><uintptr_t>(start + address))[0]) in TIMEOUTS:
+                    _timeouts.setdefault(path, (start + address, usual))
 
 
-def _loaded() -> list[tuple[str, int]]:
+def _loaded():
     """Return the path of each OpenBLAS in the process, and the address at which it starts."""
     try:
         lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
@@ -84,7 +91,7 @@ def _loaded() -> list[tuple[str, int]]:
 
 
 @cache
-def _address_of_timeout(path: str) -> int | None:
+def _address_of_timeout(path):
     """Return where `thread_timeout` lies from the start of the library, if that has it."""
     kind, _, start, _, count = np.fromfile(path, HEADER, 1).item()
     if kind != b"\x7fELF\x02":
