@@ -22,7 +22,7 @@ NO_SANDBOX = "This is no sandbox: a hand-in runs with all of your rights."
 LARGEST_MULTIPLE = 1024
 
 
-def add_options(parser: argparse.ArgumentParser, limited: str) -> None:
+def add_options(parser: argparse.ArgumentParser, limited: str, limit: float = TIME_LIMIT) -> None:
     """Declare how hand-ins are loaded, and the limits for what `limited` says."""
     add = parser.add_argument
     about = "the function in each file that names none (default: gemm, or the only product in C)"
@@ -32,8 +32,8 @@ def add_options(parser: argparse.ArgumentParser, limited: str) -> None:
         "and the arguments in their order, as in n,a,b,c,column-major,adds"
     )
     add("--form", default="", metavar="WORD,...", help=about)
-    about = f"for {limited} (default: {TIME_LIMIT:g})"
-    add("--time-limit", type=arguments.seconds, default=TIME_LIMIT, metavar="SECONDS", help=about)
+    about = f"for {limited} (default: {limit:g})"
+    add("--time-limit", type=arguments.seconds, default=limit, metavar="SECONDS", help=about)
     about = f"likewise, such as 2GB or 500MB (default: {MEMORY_LIMIT / 1e9:g}GB)"
     add("--memory-limit", type=arguments.memory, default=MEMORY_LIMIT, metavar="SIZE", help=about)
     about = 'more flags for the compiler, as in --cflags="-O2 -DTILE=32"; CUDA gets only macros'

@@ -12,6 +12,8 @@ from tiers.why import explain
 
 # It is beyond L2, most tiles divide it, and it is no power of two, whose rows share a few sets.
 SIZE = "960"
+# The kernels that most need explaining take ten seconds a call, and are called several times.
+TIME_LIMIT = 300
 COMPILED = (".c", ".cpp", ".cc", ".cxx", ".pyx")
 
 
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="FILE or FILE:FUNCTION, in C, C++ or Cython")
     about = f"{arguments.SIZES_HELP} (default: {SIZE})"
     parser.add_argument("--size", "--sizes", default=SIZE, metavar="SIZE", help=about)
-    hand_ins.add_options(parser, "each run")
+    hand_ins.add_options(parser, "each run", TIME_LIMIT)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -101,7 +101,7 @@ def _address_of_timeout(path):
         if kind == SYMBOL_TABLE:
             symbols = np.fromfile(path, SYMBOL, size // SYMBOL.itemsize, offset=start)
             names = np.fromfile(path, "u1", sections[link][4], offset=sections[link][3]).tobytes()
-            for name, _, address, size in symbols.tolist():
-                if size == 4 and names.startswith(b"thread_timeout\0", name):
+            for name, _, address, width in symbols.tolist():
+                if width == 4 and names.startswith(b"thread_timeout\0", name):
                     return int(address)
     return None
