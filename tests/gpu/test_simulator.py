@@ -213,10 +213,16 @@ FLOATS = np.ones(4, np.float32)
         ((1,), (4,), (np.ones(4), FLOATS[0]), TypeError, "of float32, not an array of float64"),
         ((1,), (4,), (np.ones(4, "i4"), FLOATS[0]), TypeError, "not an array of int32"),
         ((1,), (4,), ([1.0], FLOATS[0]), TypeError, "an array of float32, not list"),
-        (1, (4,), (), TypeError, "grid must be a tuple of one to three sizes, not 1"),
-        ((0,), (4,), (), ValueError, r"the grid \(0,\) must lie between"),
-        ((1, 65_536), (4,), (), ValueError, "65535"),
-        ((1,), (64, 32), (), ValueError, "more than 1024 threads"),
+        (
+            1,
+            (4,),
+            (FLOATS, FLOATS[0]),
+            TypeError,
+            "grid must be a tuple of one to three sizes, not 1",
+        ),
+        ((0,), (4,), (FLOATS, FLOATS[0]), ValueError, r"the grid \(0,\) must lie between"),
+        ((1, 65_536), (4,), (FLOATS, FLOATS[0]), ValueError, "65535"),
+        ((1,), (64, 32), (FLOATS, FLOATS[0]), ValueError, "more than 1024 threads"),
     ],
 )
 def test_a_bad_launch_is_refused(grid, block, args, error, message):

@@ -65,7 +65,7 @@ NOINLINE void float_streams(const Tile tile, const Records b) {
         const char *a = rows[0];
         Numbers numbers[STREAM_VECTORS];
         UNROLLED for (int v = 0; v < STREAM_VECTORS; v++)
-            numbers[v] = runs[v].template numbers<D>(b.format);
+            if (Offsets) numbers[v] = runs[v].template numbers<D>(b.format);
         Floats sums[STREAM_VECTORS][2] = {};
         NOT_UNROLLED for (size_t pair = 0; pair < D::LENGTH / 8; pair++)
             UNROLLED for (int step = 0; step < 8; step++, a += sizeof(float))
@@ -79,6 +79,7 @@ NOINLINE void float_streams(const Tile tile, const Records b) {
                 }
         UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
             const Floats sum = sums[v][0] + sums[v][1];
+            if (!Offsets) numbers[v] = runs[v].template numbers<D>(b.format);  // to spare registers
             totals[v] = Offsets ? totals[v] + sum
                                 : multiply_add(sum * 0x1p-24f, numbers[v].scale, totals[v]);
         }

@@ -132,16 +132,19 @@ INLINE void add_run(A a, Quad quad, Scale scale, Floats *totals) {
     auto each = [](auto f) INLINE_LAMBDA {
         UNROLLED for (int i = 0; i < Rows; i++) UNROLLED for (int v = 0; v < Vectors; v++) f(i, v);
     };
+    // One row has the registers to take both halves in one pass, and so to decode each quad once.
+    constexpr int AT_ONCE = Rows == 1 ? HALVES : 1;
     Words exact[Rows][Vectors] = {};
-    UNROLLED for (int half = 0; half < HALVES; half++) {
-        Words sums[Rows][Vectors] = {};
-        if (half == HALVES - 1 && !SIGN_SHIFT<Dot, Bits>)
+    UNROLLED for (int first = 0; first < HALVES; first += AT_ONCE) {
+        Words sums[HALVES][Rows][Vectors] = {};
+        if (!SIGN_SHIFT<Dot, Bits>)
             each([&](int i, int v) INLINE_LAMBDA {
-                sums[i][v] = Dot::template start<Bits>(broadcast(a(i).correction));
+                sums[HALVES - 1][i][v] = Dot::template start<Bits>(broadcast(a(i).correction));
             });
         NOT_UNROLLED for (size_t part = 0; part < Length / 4 / Unroll; part++)
-            UNROLLED for (int step = 0; step < Unroll; step++) {
-                const size_t index = part * Unroll + step;
+            UNROLLED for (int step = 0; step < Unroll * AT_ONCE; step++) {
+                const size_t index = part * Unroll + step / AT_ONCE;
+                const int half = first + step % AT_ONCE;
                 Words codes[Vectors];
                 UNROLLED for (int v = 0; v < Vectors; v++) {
                     codes[v] = quad(v, index);
@@ -150,14 +153,16 @@ INLINE void add_run(A a, Quad quad, Scale scale, Floats *totals) {
                 }
                 each([&](int i, int v) INLINE_LAMBDA {
                     const Words four = broadcast(load<uint32_t>(a(i).codes + 4 * index));
-                    sums[i][v] = Dot::step(codes[v], four, sums[i][v]);
+                    Words &sum = sums[half][i][v];
+                    sum = Dot::step(codes[v], four, sum);
                     // GCC would reorder the additions, for which AVX2 has too few registers.
-                    if (VECTOR_BYTES == 32) sums[i][v] = hold(sums[i][v]);
+                    if (VECTOR_BYTES == 32) sum = hold(sum);
                 });
             }
-        each([&](int i, int v) INLINE_LAMBDA {
-            exact[i][v] = Dot::end(sums[i][v], 1 << 4 * half, exact[i][v]);
-        });
+        UNROLLED for (int half = first; half < first + AT_ONCE; half++)
+            each([&](int i, int v) INLINE_LAMBDA {
+                exact[i][v] = Dot::end(sums[half][i][v], 1 << 4 * half, exact[i][v]);
+            });
     }
     // The two scales meet first, so that a huge one and a tiny one cannot overflow.
     each([&](int i, int v) INLINE_LAMBDA {
