@@ -10,7 +10,6 @@ from tiers.bench import cpu_record, trials, tuning
 from tiers.bench.tuning import Race, crossover
 from tiers.dispatch import auto, profile
 from tiers.packed import settings
-from tiers.packed.machine import cpu_name
 
 CROSSOVERS = {("float32", "general", False): 10**6, ("complex64", "vector", True): None}
 
@@ -60,7 +59,7 @@ def test_tune_saves_the_winner_for_every_key(command, small_races, monkeypatch):
 
     monkeypatch.setattr(trials.Trial, "time_round", blas_wins_when_large_and_threaded)
     assert command("tune")[0] == 0
-    assert profile.load().crossovers == {
+    assert profile.read() == {
         key: 216 if key[1:] == ("general", True) else None
         for key in product(profile.DTYPES, profile.KINDS, (False, True))
     }
@@ -100,14 +99,14 @@ def test_a_record_takes_a_value_only_if_it_clearly_wins(command, monkeypatch, sp
 def test_a_wrong_result_saves_nothing(command, small_races, monkeypatch):
     monkeypatch.setattr(trials, "fault", lambda *args: "all of it")
     status, _, err = command("tune")
-    assert (status, profile.load()) == (2, None)
+    assert (status, profile.read()) == (2, {})
     assert "all of it" in err
 
 
 def test_a_profile_loads_as_it_was_saved():
-    assert profile.load() is None
-    profile.save(profile.Profile(cpu_name(), CROSSOVERS))
-    assert profile.load() == (cpu_name(), CROSSOVERS)
+    assert profile.read() == {}
+    profile.save(CROSSOVERS)
+    assert profile.read() == CROSSOVERS
 
 
 @pytest.mark.parametrize(
@@ -125,10 +124,10 @@ def test_a_profile_loads_as_it_was_saved():
     ],
 )
 def test_a_profile_that_cannot_be_used_gives_one_warning(change, message):
-    profile.save(profile.Profile(cpu_name(), CROSSOVERS))
+    profile.save(CROSSOVERS)
     profile.path().write_text(change(json.loads(profile.path().read_text("utf-8"))))
     with pytest.warns(RuntimeWarning, match=message) as warnings:
-        assert profile.load() is None
+        assert "tuned profile" not in explained(100, threads=1).reason
     assert len(warnings) == 1
 
 
@@ -138,7 +137,7 @@ def explained(side, **options):
 
 
 def test_auto_follows_the_profile_and_explain_says_so():
-    profile.save(profile.Profile(cpu_name(), CROSSOVERS))
+    profile.save(CROSSOVERS)
     below, at = explained(99, threads=1), explained(100, threads=1)
     assert (below.tier.partition(":")[0], at.tier) == ("packed", "blas")
     assert "profile" in below.reason

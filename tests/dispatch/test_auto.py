@@ -68,6 +68,14 @@ def test_packed_keeps_what_is_small_or_more_than_one_call_of_blas(machine):
     assert chosen(500, activation="relu") == chosen(500, reproducible=True) == "packed"
 
 
+def test_packed_may_still_use_strassen_on_what_blas_would_have_to_copy(machine):
+    machine("neon")
+    a, b = (np.empty((4096, 8192), "float32")[:, ::2] for _ in "ab")
+    with tiers.packed.planning(force="strassen"):
+        plan = tiers.explain(a, b, compute="strassen")
+    assert (plan.path, "copy it" in plan.reason) == ("strassen", True)
+
+
 @pytest.fixture
 def home(monkeypatch, tmp_path):
     monkeypatch.delenv("GEMM_TIERS_CONFIG")
@@ -89,7 +97,7 @@ def test_a_version_1_profile_is_found_where_it_was_saved_and_followed(home, monk
     shutil.copy(RELEASED, home / folder / "gemm-tiers/profile.json")
     monkeypatch.setattr(profile, "cpu_name", lambda: "Example CPU (family 1, model 2)")
 
-    assert profile.read().crossovers == {
+    assert profile.read() == {
         ("float32", "general", False): 10**6,
         ("float32", "general", True): None,
         ("complex128", "vector", False): None,

@@ -26,19 +26,18 @@ def run(args: argparse.Namespace) -> int:
     elif args.reset:
         profile.path().unlink(missing_ok=True)
         print(f"tier='auto' follows its built-in rules: there is no {profile.path()}")
+    elif args.dry_run:
+        _measure()
     else:
-        if not args.dry_run:
-            output_folder(profile.path().parent)
-        found = profile.Profile(cpu_name(), _measure())
-        if not args.dry_run:
-            profile.save(found)
-            print(f"\nwrote {profile.path()}")
+        output_folder(profile.path().parent)
+        profile.save(_measure())
+        print(f"\nwrote {profile.path()}")
     auto.forget_profile()
     return 0
 
 
-def _measure() -> dict[profile.Key, int | None]:
-    crossovers: dict[profile.Key, int | None] = {}
+def _measure() -> profile.Crossovers:
+    crossovers: profile.Crossovers = {}
     lines = [["dtype", "threads", "shape", "blas / packed, as sizes rise", "auto takes"]]
     counts = sorted({1, default_threads()})
     print(f"Timing packed against blas on {cpu_name()}. Keep the machine idle.", flush=True)

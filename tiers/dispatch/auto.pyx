@@ -16,17 +16,7 @@ from tiers.packed.tier cimport plan_for
 cdef object packed = packed_tier  # Cython would look an imported name up in each call.
 # Below this many multiply-adds the choice is not worth its time, nor the loading of SciPy.
 cdef double SMALLEST_FOR_BLAS = 1 << 15
-
-
-cdef class Rule:
-    cdef double crossover
-    cdef str why_blas, why_packed
-
-    def __init__(self, crossover, why_blas, why_packed):
-        self.crossover, self.why_blas, self.why_packed = crossover, why_blas, why_packed
-
-
-cdef list rules = None
+cdef list rules = None  # those of crossovers.py, once a call has needed them
 
 
 def choose(Problem problem, name):
@@ -42,17 +32,20 @@ def choose(Problem problem, name):
         return packed, plan_for(problem, None)
 
     cdef Plan plan
-    cdef Rule rule = rule_for(problem)
-    if size >= rule.crossover:
-        problem.compute = None  # The vendor is faster than packed here, even with Strassen's help.
+    cdef double crossover
+    crossover, why_blas, why_packed = rule_for(problem)
+    if size >= crossover:
+        # The vendor is faster than packed here, even with Strassen's help.
+        compute, problem.compute = problem.compute, None
         offer = load("blas").plan(problem, None)
         # A copy would cost more than the vendor gains.
         if isinstance(offer, Plan) and offer.path == "direct":
             plan = offer
-            plan.choice = rule.why_blas
+            plan.choice = why_blas
             return load("blas"), plan
+        problem.compute, why_packed = compute, "blas would have to copy it"
     plan = plan_for(problem, None)
-    plan.choice = rule.why_packed if size < rule.crossover else "blas would have to copy it"
+    plan.choice = why_packed
     return packed, plan
 
 
@@ -80,16 +73,16 @@ cdef bint is_plain(Problem problem) noexcept:
     )
 
 
-cdef Rule rule_for(Problem problem):
+cdef tuple rule_for(Problem problem):
     global rules
     if rules is None:
         from tiers.dispatch import crossovers
-        rules = [Rule(*rule) for rule in crossovers.load_rules()]
+        rules = crossovers.load_rules()
     cdef Py_ssize_t thin = min(problem.product.m, problem.product.n)
     cdef int dtype = 2 * (kind(problem.sum_type) == COMPLEX) + needs_double(problem.sum_type)
     cdef int index = 2 * (3 * dtype + (thin > 1) + (thin > 32))
-    cdef Rule alone = rules[index], threaded = rules[index + 1]
-    if alone.crossover == threaded.crossover:  # Counting the threads takes a system call.
+    cdef tuple alone = rules[index], threaded = rules[index + 1]
+    if alone[0] == threaded[0]:  # Counting the threads takes a system call.
         return alone
     return threaded if (problem.max_threads or default_threads()) > 1 else alone
 

@@ -2,8 +2,8 @@
 
 import math
 import sys
+import warnings
 from itertools import product
-from typing import NamedTuple
 
 from tiers.dispatch import profile
 from tiers.dispatch.profile import DTYPES, KINDS
@@ -15,24 +15,29 @@ MEASURED = ("packed:avx2", "packed:avx512", "packed:amx")
 #: Elsewhere the vendor gets the products from this many multiply-adds, a square of 64. Around that
 #: size a product starts to take longer than the call.
 NOT_SMALL = 1 << 18
-
-
-class Rule(NamedTuple):
-    """The m * n * k from which `blas` runs, and what `explain` says above and below that."""
-
-    crossover: float
-    why_blas: str
-    why_packed: str
+#: The m * n * k from which `blas` runs, and what `explain` says above and below that.
+Rule = tuple[float, str, str]
 
 
 def load_rules() -> list[Rule]:
     """Return a rule for each dtype, kind of shape, and one thread or several, in that order."""
-    tuned = found.crossovers if (found := profile.load()) else {}
-    usual, keys = built_in_rule(), product(DTYPES, KINDS, (False, True))
-    return [_tuned_rule(tuned[key]) if key in tuned else usual for key in keys]
+    rules = dict.fromkeys(product(DTYPES, KINDS, (False, True)), _built_in_rule())
+    why = "the tuned profile says that {} is faster here"
+    try:
+        for key, size in profile.read().items():
+            rules[key] = (
+                math.inf if size is None else size,
+                why.format("blas"),
+                why.format("packed"),
+            )
+    except (OSError, ValueError) as error:
+        cure = "Run `gemm-tiers tune` again, or delete the file."
+        message = f"{error}. tier='auto' follows its built-in rules instead. {cure}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return list(rules.values())
 
 
-def built_in_rule() -> Rule:
+def _built_in_rule() -> Rule:
     """Decide from what this machine has: our best kernels, and SciPy's BLAS."""
     kernels = tier.find(None).name
     if kernels not in MEASURED:
@@ -40,15 +45,8 @@ def built_in_rule() -> Rule:
     elif _has_accelerate():
         why = "packed is not known to match Apple's Accelerate"
     else:
-        return Rule(math.inf, "", f"{kernels} is about as fast as blas or faster")
-    return Rule(NOT_SMALL, f"{why}; `gemm-tiers tune` measures it", "it is too small for blas")
-
-
-def _tuned_rule(crossover: int | None) -> Rule:
-    why = "the tuned profile says that {} is faster here"
-    return Rule(
-        math.inf if crossover is None else crossover, why.format("blas"), why.format("packed")
-    )
+        return math.inf, "", f"{kernels} is about as fast as blas or faster"
+    return NOT_SMALL, f"{why}; `gemm-tiers tune` measures it", "it is too small for blas"
 
 
 def _has_accelerate() -> bool:

@@ -1,9 +1,8 @@
 """What `gemm-tiers tune` found on this CPU: the sizes from which `blas` beats `packed`."""
 
 import os
-import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from platformdirs import user_config_dir
 
@@ -17,13 +16,8 @@ KINDS = ("vector", "skinny", "general")
 
 #: A dtype, a kind of shape, and whether more than one thread is allowed.
 Key = tuple[str, str, bool]
-
-
-class Profile(NamedTuple):
-    """A CPU's name, and for each key the m * n * k from which `blas` wins, or None for never."""
-
-    cpu: str
-    crossovers: dict[Key, int | None]
+#: For each key, the m * n * k from which `blas` wins, or None for never.
+Crossovers = dict[Key, int | None]
 
 
 def path() -> Path:
@@ -32,42 +26,28 @@ def path() -> Path:
     return Path(folder, "profile.json")
 
 
-def save(profile: Profile) -> None:
-    """Make `profile` this user's."""
-    crossovers = [
+def save(crossovers: Crossovers) -> None:
+    """Make `crossovers` this user's profile."""
+    entries = [
         {"dtype": dtype, "kind": kind, "threaded": threaded, "blas_from": size}
-        for (dtype, kind, threaded), size in profile.crossovers.items()
+        for (dtype, kind, threaded), size in crossovers.items()
     ]
     path().parent.mkdir(parents=True, exist_ok=True)
-    write_json(path(), FORMAT, VERSION, {"cpu": profile.cpu, "crossovers": crossovers})
+    write_json(path(), FORMAT, VERSION, {"cpu": cpu_name(), "crossovers": entries})
 
 
-def load() -> Profile | None:
-    """Return this user's profile. If there is one that cannot be used, warn and return None."""
-    try:
-        return read()
-    except (OSError, ValueError) as error:
-        warnings.warn(
-            f"{error}. tier='auto' follows its built-in rules instead. Run `gemm-tiers tune` "
-            "again, or delete the file.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-        return None
-
-
-def read() -> Profile | None:
-    """Like `load`, but raise where it warns."""
+def read() -> Crossovers:
+    """Return this user's profile, if any. Raise a ValueError if it cannot be used."""
     if not os.path.exists(path()):
-        return None
+        return {}
     content = read_json(path(), FORMAT, VERSION)
     try:
-        profile = Profile(content["cpu"], dict(map(_crossover, content["crossovers"])))
+        cpu, crossovers = content["cpu"], dict(map(_crossover, content["crossovers"]))
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path()} is damaged ({error!r})") from None
-    if profile.cpu != cpu_name():
-        raise ValueError(f"{path()} was measured on {profile.cpu!r}, not on {cpu_name()!r}")
-    return profile
+    if cpu != cpu_name():
+        raise ValueError(f"{path()} was measured on {cpu!r}, not on {cpu_name()!r}")
+    return crossovers
 
 
 def _crossover(entry: dict[str, Any]) -> tuple[Key, int | None]:
