@@ -7,17 +7,21 @@ import numpy as np
 import pytest
 from gpu import double
 
-from tiers.bench import gpu_suite
+from tiers import bench
+from tiers.bench import gpu_suite, summary
 from tiers.bench.cases import Case
-from tiers.bench.gpu_suite import GpuGroup
 from tiers.cudasim import compiler
 
 pytestmark = pytest.mark.skipif(bool(compiler.missing()), reason="it needs the simulator")
 
 
+def briefly(group):
+    return group._replace(effort=group.effort._replace(rounds=1))
+
+
 @pytest.fixture
 def cupy(monkeypatch):
-    monkeypatch.setattr(gpu_suite, "EFFORT", gpu_suite.EFFORT._replace(rounds=2))
+    monkeypatch.setitem(gpu_suite.GROUPS, "call", briefly(gpu_suite.GROUPS["call"]))
     with double.installed() as module:
         yield module
 
@@ -44,24 +48,27 @@ def test_torch_is_given_the_same_products(cupy, monkeypatch):
         Case.of(8, 8, 8, (3,), layouts=("N", "T")),
         Case.of(32, 8, 16, dtype="int8", out_dtype="int32", layouts=("N", "T")),
     ]
-    group = GpuGroup("some", cases, activation="gelu_tanh")
-    records = [record for case in cases for record in gpu_suite.run_case("some", group, case)]
+    group = briefly(gpu_suite.group("some", *cases))
+    records = [record for case in cases for record in group.run("some", case, [1], [])]
     assert [record.note for record in records] == [""] * 12
-    assert gpu_suite.overall(records).count(" 3 ") == 3
+    assert summary.overall({"some": group}, records).count(" 3 ") == 3
 
 
 def test_the_means_and_the_worst_cases_are_against_torch(record):
-    rates = {4: (2, 4, 1, 2), 8: (8, 1, 1, 1)}
-    names = ("auto", "cublas", "cuda", "torch")
+    rates = {"squares": (4, (2, 4, 1, 2)), "tiny": (8, (8, 1, 1, 1))}
     records = [
-        record(x, side, y) for side in rates for x, y in zip(names, rates[side], strict=True)
+        record(name, side, rate, group=group, device="gpu")
+        for group, (side, row) in rates.items()
+        for name, rate in zip(("auto", "cublas", "cuda", "torch"), row, strict=True)
     ]
-    lines = [line.split() for line in gpu_suite.overall(records).splitlines()[1:]]
-    assert [line[:4] for line in lines] == [
-        ["auto", "2", "2.83", "1.00"],
-        ["cublas", "2", "1.41", "1.00"],
-        ["cuda", "2", "0.71", "0.50"],
+    lines = summary.overall(gpu_suite.GROUPS, records).splitlines()[2:]
+    assert [" ".join(line.split()[2:8]) for line in lines] == [
+        "2 auto / torch 2.83 1.00",
+        "2 cublas / torch 1.41 1.00",
+        "2 cuda / torch 0.71 0.50",
     ]
+    rows = bench.plot(records, "ratios").axes[0].get_yticklabels()
+    assert [row.get_text() for row in rows] == ["4x4x4", "8x8x8"]
 
 
 def test_a_wrong_result_is_not_timed_and_fails_the_command(cupy, command, monkeypatch):
@@ -72,22 +79,22 @@ def test_a_wrong_result_is_not_timed_and_fails_the_command(cupy, command, monkey
 
 
 @pytest.mark.parametrize("capability", [x for x in double.gpus("75") if x != "hardware"])
-def test_a_tier_that_declines_on_an_old_gpu_is_no_failure(capability, command, monkeypatch):
+def test_a_tier_that_declines_on_an_old_gpu_is_no_failure(
+    capability, command, monkeypatch, no_plots
+):
     cases = [Case.of(2, 2, 2, dtype=x) for x in ("bfloat16", "float32")]
-    monkeypatch.setattr(gpu_suite, "GROUPS", {"some": GpuGroup("some", cases, peer="cupy")})
-    monkeypatch.setattr(gpu_suite, "EFFORT", gpu_suite.EFFORT._replace(rounds=1))
-    monkeypatch.setattr("tiers.cli.gpu.write_plots", lambda *_: None)
+    monkeypatch.setitem(gpu_suite.GROUPS, "call", briefly(gpu_suite.group("", *cases, peer="cupy")))
     with double.installed([capability]) as cupy:
-        status, out, _ = command("gpu")
+        status, out, _ = command("gpu", "call")
         assert status == 0 and ("unsupported" in out) == double.is_old(cupy)
 
 
 def test_a_nan_in_the_last_row_is_wrong():
     operands = Case.of(100, 3, 3).operands()
     result = operands.a @ operands.b
-    assert gpu_suite.fault(operands, "relu", result) is None
+    assert gpu_suite.fault(operands, result) is None
     result[-1, 0] = np.nan
-    assert gpu_suite.fault(operands, "relu", result)
+    assert gpu_suite.fault(operands, result)
 
 
 def test_it_says_why_it_cannot_run(refusal, monkeypatch):

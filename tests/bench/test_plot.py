@@ -149,7 +149,7 @@ def test_a_file_of_version_1_opens_whole():
 
 def test_a_rate_above_the_peak_is_no_share_of_it():
     records, machine = results.load(RELEASED)  # Its peak was measured too low.
-    table = tables.case_table([record for record in records if record.m == 64], machine)
+    table = tables.case_tables([record for record in records if record.m == 64], machine)
     assert re.findall(r"(\d+%|\*)", table) == ["1%", "*", "*", "75%", "97%", "*"]
     assert "above the measured peak" in table
     for kind in ("sizes", "roofline"):

@@ -94,20 +94,8 @@ def test_the_core_groups_share_a_geometric_mean_against_the_faster_peer(record):
         for group, side, rates in [("tiny", 8, (80, 10, 5)), ("large", 900, (40, 20, 80))]
         for name, rate in zip(("auto", "numpy", "torch"), rates, strict=True)
     ]
-    text = summary.overall(suite.GROUPS, records, hardware.describe())
+    text = summary.overall(suite.GROUPS, records)
     assert flat(text)[2:] == ["core 1 2 auto / numpy, torch 2.00 0.50 900x900x900"]
-
-
-def test_squares_report_the_share_of_peak_and_flatness(record):
-    records = [
-        record(name, side, rate, group="squares")
-        for side, rates in [(256, (10, 10)), (512, (96, 96)), (1024, (72, 72))]
-        for name, rate in zip(("packed", "numpy"), rates, strict=True)
-    ]
-    assert flat(summary.overall(suite.GROUPS, records, hardware.describe()))[3:] == [
-        "squares 1 1 packed / peak, from 1024 0.72 0.72 1024x1024x1024",
-        "squares 1 2 packed / its best size, from 512 0.87 0.75 1024x1024x1024",
-    ]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +110,7 @@ def test_a_study_has_its_own_column(record, group, rates, expected):
     assert expected in summary.group_table(group, suite.GROUPS[group], records, hardware.describe())
 
 
-def test_a_rate_above_the_peak_gives_no_share_and_no_mean_of_shares(record):
+def test_a_rate_above_the_peak_gives_no_share(record):
     records = [
         record(who, side, rate, group="squares")
         for side, rate in ((1024, 90), (2048, 250))
@@ -131,4 +119,3 @@ def test_a_rate_above_the_peak_gives_no_share_and_no_mean_of_shares(record):
     machine = hardware.describe()
     table = summary.group_table("squares", suite.GROUPS["squares"], records, machine)
     assert ("90%" in table, "250%" in table, "* above the measured" in table) == (True, False, True)
-    assert "peak" not in summary.overall(suite.GROUPS, records, machine)

@@ -129,7 +129,7 @@ def test_calls_that_a_tier_does_not_take_are_left_out(command):
         (["huge"], "unknown kind 'huge'"),
         (["--dtype", "int8@float8"], "no dtype 'float8'"),
         (["--layouts", "z"], "unknown layout 'z'"),
-        (["tiny", "--sizes", 3], "one or the other"),
+        (["tiny", "--sizes", 3], "give only one"),
         (["mask", "--dtype", "int8"], "no call of that kind"),
         (["tiny", "--tier", "fast"], "unknown tier"),
         (["tiny", "--dtype", "int8", "--tier", "blas"], "takes none"),

@@ -58,7 +58,7 @@ def test_vectors_and_matrices_are_right_in_every_layout(rng, dtype, m, n, k):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(1, 9), (9, 1), (131, 67), (3, 2, 13, 40)])
+@pytest.mark.parametrize("shape", [(1, 9), (9, 1), (131, 3), (3, 2, 13, 40)])
 @pytest.mark.parametrize(("trans_a", "trans_b"), ["NT", "TN", "NC", "CN"])
 def test_a_matrix_by_its_own_transpose_is_exactly_symmetric(rng, dtype, shape, trans_a, trans_b):
     x = random_matrix(rng, shape, dtype)

@@ -9,6 +9,7 @@ from tiers.bench.cases import Array, Operands
 from tiers.bench.timing import TICK, Call
 from tiers.core.errors import UnsupportedError
 from tiers.core.rules import infer_shape
+from tiers.dispatch import registry
 from tiers.gpu import device
 
 
@@ -74,9 +75,14 @@ class DeviceCall(QueuedCall):
 class BareCall(DeviceCall):
     """One cuBLAS call with nothing around it, which is what the GPU tiers are measured against."""
 
-    def __init__(self, operands: Operands) -> None:
+    def __init__(self, operands: Operands, threads: int) -> None:
+        a, b, out_dtype, bias = operands
+        if why := registry.load("cublas").missing(None):
+            raise UnsupportedError(why)
+        if bias is not None or max(a.ndim, b.ndim) > 2 or out_dtype.kind in "iu":
+            raise UnsupportedError("a bare cuBLAS call is one plain product of float matrices")
         self.vendor = import_module("tiers.cublas.vendor")
-        super().__init__(operands, self.vendor.bare)
+        super().__init__(operands._replace(a=a.copy("C"), b=b.copy("C")), self.vendor.bare)
 
     def time(self, count: int) -> float:
         """Hold it to our precision. Left alone, cuBLAS may add partial sums in 16 bits."""

@@ -1,6 +1,7 @@
-"""`plot`: which records each plot takes, and how its panels are laid out."""
+"""`plot`: which records each kind of plot takes, and how its panels are laid out."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 
 from tiers.bench import hardware, panels, style
 from tiers.bench.hardware import Machine
+from tiers.bench.panels import Inches, Pair
 from tiers.bench.records import Record, baseline_for, check_baseline, fastest, grouped
 
 #: What each kind of plot needs.
@@ -21,11 +23,14 @@ KINDS = {
     "scaling": "a subject timed at two thread counts or more",
     "roofline": "a float dtype timed on the CPU",
 }
-#: The suite's groups that answer one question each, and have no place among the other cases.
+#: The CPU suite's groups that answer one question each, and have no place among the other cases.
 STUDIES = ("ladder", "squares", "scaling", "auto", "alternating")
-#: The name of a function in `panels`, and the records that it draws.
-Panel = tuple[str, list[Record]]
-Grid = list[list[Panel]]
+#: Rows of functions from `panels`, each of which has been given all but its axes.
+Grid = list[list[Callable[[Axes], Inches]]]
+
+
+class NothingToDrawError(ValueError):
+    """The records lack what a kind of plot needs."""
 
 
 def plot(
@@ -74,90 +79,88 @@ def plot(
     if not records:
         raise ValueError("there are no records to plot.")
     machine = hardware.describe(r.threads for r in records if kind == "roofline")
-    if not (grid := _grid(records, kind, machine, baseline)):
-        raise ValueError(f"the {kind} plot needs {needs(kind, baseline)}, which the records lack.")
     if ax is None:
-        return _picture(grid, machine)
+        return draw(records, kind, machine, baseline)
+    grid = _grid(records, kind, machine, baseline)
     axes, parts = list(np.ravel(np.array(ax, object))), list(chain(*grid))
     if kind == "overview" and len(axes) == len(grid):
         parts = [row[0] for row in grid]
     elif kind == "scaling":  # It has a panel for each of the last few cases.
         parts = parts[-len(axes) :]
     if len(axes) != len(parts):
-        dtypes = ", ".join(dict.fromkeys(part[0].dtype for _, part in parts))
+        dtypes = ", ".join(grouped(records, lambda record: record.dtype))
         raise ValueError(f"the {kind} plot of {dtypes} needs {len(parts)} axes, not {len(axes)}.")
-    _fill(axes, parts, machine)
+    for one, panel in zip(axes, parts, strict=True):
+        panel(one)
+        style.add_fonts(one)
     figure: Figure = axes[0].figure.figure
     return figure
 
 
-def needs(kind: str, baseline: str | None) -> str:
-    """Say what a plot cannot be drawn without."""
-    return f"{baseline} timed beside another subject" if baseline else KINDS[kind]
-
-
 def draw(
     records: Sequence[Record], kind: str, machine: Machine, baseline: str | None = None
-) -> style.Picture | None:
-    """Return a plot of records from `machine`, or None if they have nothing to show in it."""
+) -> style.Picture:
+    """Return a new figure of records that were measured on `machine`."""
     grid = _grid(records, kind, machine, baseline)
-    return _picture(grid, machine) if grid else None
-
-
-def _picture(grid: Grid, machine: Machine) -> style.Picture:
     with rc_context(style.SETTINGS):
-        picture = style.Picture(_inches(grid), layout="constrained")
+        picture = style.Picture(layout="constrained")
         # Each panel has a subfigure, so that one's legend takes no room from its neighbour.
-        cells = picture.subfigures(len(grid), len(grid[0]), squeeze=False).flat
-        _fill([cell.subplots() for cell in cells], list(chain(*grid)), machine)
+        cells = picture.subfigures(len(grid), len(grid[0]), squeeze=False)
+        sizes = [panel(x.subplots()) for panel, x in zip(chain(*grid), cells.flat, strict=True)]
+        width, height = np.max(sizes, axis=0)
+        picture.set_size_inches(width * len(grid[0]), height * len(grid))
         where = style.label(f"{machine.cpu} and {machine.gpu}" if machine.gpu else machine.cpu, 200)
-        style.add_fonts(picture.supxlabel(where, x=0.995, ha="right", fontsize=8, color=style.GREY))
+        picture.supxlabel(where, x=0.995, ha="right", fontsize=8, color=style.GREY)
+        style.add_fonts(picture)
     return picture
 
 
-def _fill(axes: Sequence[Axes], parts: Sequence[Panel], machine: Machine) -> None:
-    for one, (name, records) in zip(axes, parts, strict=True):
-        getattr(panels, name)(one, records, machine)
-        style.add_fonts(one)
-
-
 def _grid(records: Sequence[Record], kind: str, machine: Machine, baseline: str | None) -> Grid:
+    """Choose the records for a plot: the suite's that suit it, and otherwise the ladder's."""
     check_baseline(records, baseline)
-    if kind == "ratios":
-        chosen = _pairs(
-            _first_of(records, lambda r: r.group not in STUDIES, lambda r: True), baseline
-        )
-        return [[("baseline" if baseline else kind, chosen)]] if chosen else []
-    if baseline is not None:
+    if baseline is not None and kind != "ratios":
         raise ValueError(f"a baseline goes with the ratios plot, not with {kind}.")
-    if kind == "scaling":
-        chosen = _first_of(records, lambda r: r.group == "scaling", lambda r: r.group == "ladder")
-        series = grouped((r for r in chosen if r.ok), lambda r: (r.subject, r.case, r.dtype))
-        chosen = [r for rows in series.values() if len({r.threads for r in rows}) > 1 for r in rows]
-        last = list(grouped(chosen, lambda r: (r.case, r.dtype)).values())[-4:]
-        return [[(kind, part) for part in last]] if last else []
+    groups = grouped(records, lambda record: record.group)
+    ladder, squares = groups.get("ladder", []), groups.get("squares", [])
+    cases = [r for r in records if r.group not in STUDIES or r.device == "gpu"]
 
-    if kind == "roofline":
-        chosen = _first_of(
-            [r for r in records if machine.roof_of(r) and r.threads in machine.bandwidth_gbs],
-            lambda r: r.group not in STUDIES and (r.subject, r.dtype) == ("auto", "float32"),
-            lambda r: r.group in ("ladder", "squares"),
-        )
-        fewest = min((record.threads for record in chosen), default=1)
-        chosen = [record for record in chosen if record.threads == fewest]
+    grid: Grid
+    if kind == "ratios":
+        pairs = _pairs(cases or records, baseline)
+        grid = [[partial(panels.ratios, pairs, baseline)] if pairs else []]
+    elif kind == "scaling":
+        timed = [record for record in groups.get("scaling", ladder) if record.ok]
+        series = grouped(timed, lambda r: (r.subject, r.case, r.dtype)).values()
+        scaled = [r for rows in series if len({r.threads for r in rows}) > 1 for r in rows]
+        last = list(grouped(scaled, lambda r: (r.case, r.dtype)).values())[-4:]
+        grid = [[partial(panels.scaling, part) for part in last]]
+    elif kind == "roofline":
+        ours = [r for r in cases if (r.subject, r.dtype) == ("auto", "float32")] or ladder + squares
+        roofed = [
+            r for r in ours if machine.share_of_peak(r) and r.threads in machine.bandwidth_gbs
+        ]
+        fewest = min((record.threads for record in roofed), default=1)
+        grid = _by_dtype([r for r in roofed if r.threads == fewest], machine, panels.roofline)
     elif kind == "sizes":
-        chosen = _first_of(records, lambda r: r.group == "squares", lambda r: r.group == "ladder")
+        grid = _by_dtype(squares or ladder, machine, panels.sizes)
+    elif kind == "overview" and len({record.case for record in ladder}) > 1:
+        grid = _by_dtype(ladder, machine, panels.sizes, panels.ladder)
     else:
-        chosen = [record for record in records if record.group == "ladder"]
-    names = [kind]
-    if kind == "overview":
-        names = ["sizes", "ladder"] if len({r.case for r in chosen}) > 1 else ["ladder"]
-    return [[(x, part) for x in names] for part in grouped(chosen, lambda r: r.dtype).values()]
+        grid = _by_dtype(ladder, machine, panels.ladder)
+    if not any(grid):
+        needs = f"{baseline} timed beside another subject" if baseline else KINDS[kind]
+        raise NothingToDrawError(f"the {kind} plot needs {needs}, which the records lack.")
+    return grid
 
 
-def _pairs(records: Sequence[Record], baseline: str | None) -> list[Record]:
-    """Return each subject and then the baseline, or the fastest of ours and then of the peers."""
-    pairs: dict[object, list[Record]] = {}
+def _by_dtype(records: Sequence[Record], machine: Machine, *row: Callable[..., Inches]) -> Grid:
+    parts = grouped(records, lambda record: record.dtype).values()
+    return [[partial(panel, part, machine) for panel in row] for part in parts]
+
+
+def _pairs(records: Sequence[Record], baseline: str | None) -> list[Pair]:
+    """Pair each subject with the baseline, or else our fastest with the fastest peer."""
+    pairs: dict[object, Pair] = {}
     # A case may be in two groups, and only records that took turns can be compared.
     for rows in grouped(records, lambda r: (r.group, r.case, r.dtype, r.threads)).values():
         best = fastest(r for r in rows if r.role in ("tier", "function"))
@@ -165,24 +168,5 @@ def _pairs(records: Sequence[Record], baseline: str | None) -> list[Record]:
             peer = fastest(r for r in rows if r.role == "peer" and r.device == ours.device)
             if theirs := baseline_for(ours, records, baseline) if baseline else peer:
                 key = baseline and ours.subject, ours.case, ours.dtype, ours.threads
-                pairs.setdefault(key, [ours, theirs])
-    return list(chain(*pairs.values()))
-
-
-def _inches(grid: Grid) -> tuple[float, float]:
-    """Make room for the panels, and in each for its bars or rows."""
-    (name, records), columns = grid[0][0], len(grid[0])
-    if name in ("ratios", "baseline"):
-        counts = {record.threads for record in records[::2]}
-        rows = {(r.case, r.dtype, name == "baseline" and r.subject) for r in records[::2]}
-        return 8 + 1.5 * len(counts), 1.8 + 0.24 * len(rows)
-    if name == "scaling":
-        return max(3.4 * columns, 5), 4
-    steps = len({(record.subject, record.threads) for record in records})
-    height = max(1.5 + 0.29 * steps, 0 if name == "ladder" else 4.8)
-    return 8 if columns == 1 else 12, height * len(grid)
-
-
-def _first_of(records: Sequence[Record], *wishes: Callable[[Record], bool]) -> list[Record]:
-    """Return the records that meet the first wish that any of them meets."""
-    return next(filter(None, (list(filter(wish, records)) for wish in wishes)), [])
+                pairs.setdefault(key, (ours, theirs))
+    return list(pairs.values())

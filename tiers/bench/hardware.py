@@ -1,6 +1,5 @@
 """This machine: its two limits, arithmetic and memory, as measured, and what is installed on it."""
 
-import math
 import os
 import platform
 import sys
@@ -49,23 +48,18 @@ class Machine(NamedTuple):
     blas: list[dict[str, Any]]
     environment: dict[str, str]
 
-    def roof(self, dtype: str, threads: int) -> float | None:
-        """Return the most GFLOP/s that so many threads could reach."""
-        return threads * self.peak_gflops[PRECISION[dtype]] if dtype in PRECISION else None
+    def roof(self, dtype: str, threads: int) -> float:
+        """Return the most GFLOP/s that so many threads could reach in a float dtype."""
+        return threads * self.peak_gflops[PRECISION[dtype]]
 
-    def roof_of(self, record: Record) -> float | None:
-        """Return the `roof` that applies to a record. Only floats timed on the CPU have one."""
-        on_cpu = record.ok and record.device == "cpu"
-        return self.roof(record.dtype, record.threads) if on_cpu else None
+    def share_of_peak(self, record: Record) -> float:
+        """Return a record's rate over its `roof`, or 0 unless it is of floats timed on the CPU."""
+        has_roof = record.ok and record.device == "cpu" and record.dtype in PRECISION
+        return record.gflops / self.roof(record.dtype, record.threads) if has_roof else 0
 
     def is_above_peak(self, record: Record) -> bool:
         """Tell whether a record beats its roof, which is then no limit on what it did."""
-        return record.gflops > (self.roof_of(record) or math.inf)
-
-    def share_of_peak(self, record: Record) -> float | None:
-        """Return how much of its roof a record reached, which is never more than all of it."""
-        roof = self.roof_of(record)
-        return record.gflops / roof if roof and not self.is_above_peak(record) else None
+        return self.share_of_peak(record) > 1
 
 
 def peak(dtype: str) -> float:

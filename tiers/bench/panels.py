@@ -1,7 +1,6 @@
-"""The plots, each on one set of axes."""
+"""The plots, each on one set of axes. Each function returns the room that its plot needs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,11 +12,13 @@ from tiers.bench.records import Ratio, Record, grouped
 from tiers.bench.style import GREY, label, size_label
 from tiers.bench.tables import count, figure, title
 
-BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
-BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+#: A width and a height.
+Inches = tuple[float, float]
+#: A record, and the one with which it is compared.
+Pair = tuple[Record, Record]
 
 
-def sizes(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
+def sizes(records: Sequence[Record], machine: Machine, axes: Axes) -> Inches:
     """Speed against size: a line for each subject and thread count."""
     looks = style.looks(record.subject for record in records)
     timed = [record for record in records if record.ok]
@@ -27,41 +28,36 @@ def sizes(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
         axes.plot(x, y, linestyle=dashes[threads], linewidth=1.5, **looks[subject])
 
     entries = [(Line2D([], [], **looks[x]), label(x)) for x in grouped(timed, lambda r: r.subject)]
-    for threads, dash in dashes.items():
-        if len(dashes) > 1:
-            entries.append((Line2D([], [], color=GREY, linestyle=dash), count(threads, "thread")))
-    if any(map(machine.roof_of, timed)) and not any(map(machine.is_above_peak, timed)):
+    if len(dashes) > 1:
+        entries += [(Line2D([], [], color=GREY, ls=dashes[x]), count(x, "thread")) for x in dashes]
+    if 0 < max(map(machine.share_of_peak, records)) <= 1:
         for threads in dashes:
-            roof = machine.roof(records[0].dtype, threads) or 0
-            peak = axes.axhline(roof, color="0.8", linewidth=3, zorder=1)
+            peak = axes.axhline(machine.roof(records[0].dtype, threads), c="0.8", lw=3, zorder=1)
         entries.append((peak, "measured peak"))
-    style.legend(axes, entries, ncols=3 if max(map(len, looks)) < 24 else 2, **BELOW)
+    columns = 3 if max(map(len, looks)) < 24 else 2
+    style.legend(axes, entries, ncols=columns, loc="upper center", bbox_to_anchor=(0.5, -0.16))
 
-    axes.set_xscale("log", base=2)
-    style.plain_numbers(axes.xaxis)
+    style.log_scale(axes, "x", base=2)
     sides = sorted({round(_side(r)) for r in records})
     if len(sides) < 2 or min(np.diff(np.log2(sides))) > np.log2(sides[-1] / sides[0]) / 12:
-        axes.set_xticks(sides)
+        axes.set_xticks(sides)  # They are far enough apart to have a label each.
     rates = [record.gflops for record in timed]
     if rates and max(rates) > 30 * min(rates):
-        axes.set_yscale("log")
-        style.plain_numbers(axes.yaxis)
+        style.log_scale(axes, "y")
     else:
         axes.set_ylim(bottom=0)
     square = all(r.m == r.n == r.k and r.batch == 1 for r in records)
-    axes.set(
-        title=f"Speed against size, {records[0].dtype}",
-        xlabel="m = n = k" if square else "side of a square product with as many operations",
-        ylabel="GFLOP/s",
-    )
+    across = "m = n = k" if square else "side of a square product with as many operations"
+    axes.set(title=f"Speed against size, {records[0].dtype}", xlabel=across, ylabel="GFLOP/s")
     axes.grid(True)
+    return 6.5, 4.8
 
 
 def _side(record: Record) -> float:
     return float(np.cbrt(float(record.batch * record.m * record.n * record.k)))
 
 
-def ladder(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
+def ladder(records: Sequence[Record], machine: Machine, axes: Axes) -> Inches:
     """A bar for each subject and thread count, on the largest case that most of them ran."""
     steps = grouped(records, lambda record: (record.subject, record.threads))
     cases = grouped((record for record in records if record.ok), lambda record: record.case)
@@ -70,21 +66,18 @@ def ladder(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
     main = max(popular or records, key=lambda record: record.flops)
 
     looks = style.looks(record.subject for record in records)
-    several = len({threads for _, threads in steps}) > 1
-    names = []
     for place, ((subject, threads), rows) in enumerate(steps.items()):
         width, text = _bar(rows, main.case)
-        hatch = "//" if several and threads > 1 else None
-        axes.barh(place, width, color=looks[subject]["color"], hatch=hatch, edgecolor="white")
-        axes.annotate(text, (width, place), (4, 0), textcoords="offset points", va="center")
-        names.append(label(subject) + (f", {threads} threads" if threads > 1 else ""))
-
-    axes.set_yticks(range(len(names)), names, parse_math=False)
-    axes.set_ylim(len(names) - 0.4, -0.6)
+        hatch = "//" if threads > min(record.threads for record in records) else None
+        bar = axes.barh(place, width, color=looks[subject]["color"], hatch=hatch, edgecolor="white")
+        axes.bar_label(bar, [text], padding=4)
+    style.name_rows(
+        axes, [x if threads == 1 else f"{x}, {threads} threads" for x, threads in steps]
+    )
     axes.set_xlim(0, 1.1 * axes.get_xlim()[1])
     axes.set(title=f"The ladder at {size_label(main)}, {main.dtype}", xlabel="GFLOP/s")
-    axes.tick_params(axis="y", length=0)
     axes.grid(True, axis="x")
+    return 6.5, 1.5 + 0.29 * len(steps)
 
 
 def _bar(records: Sequence[Record], case: str) -> tuple[float, str]:
@@ -99,61 +92,45 @@ def _bar(records: Sequence[Record], case: str) -> tuple[float, str]:
     return record.gflops, figure(record.gflops) + where
 
 
-def ratios(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
-    """A row for each case, with our speed over the peer's. Each of ours is followed by its peer."""
-    _ratio_rows(axes, records, title)
-    axes.set_title(f"{_who(records[::2], 'The fastest of ours')} against the best peer")
-
-
-def baseline(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
-    """Like `ratios`, but with a row for each subject too, and one baseline for all of them."""
-    several = len({record.subject for record in records[::2]}) > 1
-    _ratio_rows(axes, records, lambda r: f"{r.subject}, {title(r)}" if several else title(r))
-    axes.set_title(f"{_who(records[::2], 'Speed')} against {label(records[1].subject)}")
-
-
-def _who(records: Sequence[Record], several: str) -> str:
-    return label(records[0].subject) if len({r.subject for r in records}) == 1 else several
-
-
-def _ratio_rows(axes: Axes, records: Sequence[Record], name: Callable[[Record], str]) -> None:
-    pairs = list(zip(records[::2], records[1::2], strict=True))
-    cases = list(dict.fromkeys(name(ours) for ours, _ in pairs))
-    counts = sorted({ours.threads for ours, _ in pairs})
-    looks = dict(zip(counts, style.looks(map(str, counts)).values(), strict=True))
-    for ours, peer in pairs:
-        best, low, high = Ratio.of(ours, peer)
-        row, column = cases.index(name(ours)), counts.index(ours.threads)
+def ratios(pairs: Sequence[Pair], baseline: str | None, axes: Axes) -> Inches:
+    """A row for each case, with our speed over the peer's. With a baseline, for each subject."""
+    subjects = list(dict.fromkeys(ours.subject for ours, _ in pairs))
+    several = len(subjects) > 1
+    names = [f"{x.subject}, {title(x)}" if baseline and several else title(x) for x, _ in pairs]
+    rows, counts = list(dict.fromkeys(names)), sorted({ours.threads for ours, _ in pairs})
+    looks = style.looks(count(threads, "thread") for threads in counts)
+    for name, (ours, theirs) in zip(names, pairs, strict=True):
+        (best, low, high), look = Ratio.of(ours, theirs), looks[count(ours.threads, "thread")]
+        row, column = rows.index(name), counts.index(ours.threads)
         y = row + 0.6 * ((column + 0.5) / len(counts) - 0.5)
-        axes.errorbar(best, y, xerr=[[best - low], [high - best]], **looks[ours.threads])
+        axes.errorbar(best, y, xerr=[[best - low], [high - best]], **look)
+        times = f"{best:.2f}" if 0.1 <= best < 10 else figure(best)
         axes.annotate(
-            f"{figure(best) if best < 0.1 else f'{best:.{2 * (best < 10)}f}'}x "
-            + label(peer.subject, 16),
+            f"{times}x {label(theirs.subject, 16)}",
             (1, row),
             (8 + 105 * column, 0),
             xycoords=("axes fraction", "data"),
             textcoords="offset points",
             va="center",
             fontsize=9,
-            color=looks[ours.threads]["color"],
+            color=look["color"],
         )
 
-    names = [label(case) for case in cases]
-    axes.set_yticks(range(len(names)), names, parse_math=False, fontsize=9)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    style.name_rows(axes, rows)
     bests = [1, *(Ratio.of(*pair).best for pair in pairs)]
-    axes.set_xscale("log", base=2 if max(bests) < 32 * min(bests) else 10)
-    style.plain_numbers(axes.xaxis)
+    style.log_scale(axes, "x", base=2 if max(bests) < 32 * min(bests) else 10)
     axes.set_xlim(min(bests) / 2.2, max(bests) * 2.2)  # A noisy round's line may be cut off.
     axes.axvline(1, color=GREY, linewidth=1, zorder=1)
+    who = label(subjects[0]) if not several else "Speed" if baseline else "The fastest of ours"
+    axes.set_title(f"{who} against {label(baseline or 'the best peer')}")
     axes.set_xlabel("times as fast (best against best; the line spans the rounds)")
-    entries = [(Line2D([], [], **look), count(x, "thread")) for x, look in looks.items()]
+    entries = [(Line2D([], [], **look), name) for name, look in looks.items()]
     style.legend(axes, entries, ncols=4, loc="lower left", bbox_to_anchor=(1, 1), borderaxespad=0)
-    axes.tick_params(axis="y", length=0)
     axes.grid(True)
+    return 8 + 1.5 * len(counts), 1.8 + 0.24 * len(rows)
 
 
-def scaling(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
+def scaling(records: Sequence[Record], axes: Axes) -> Inches:
     """One case's speed-up against threads, a line for each subject."""
     looks, entries = style.looks(record.subject for record in records), []
     counts = sorted({record.threads for record in records})
@@ -164,29 +141,23 @@ def scaling(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
         entries.append((line, f"{label(subject)}: {gains[-1]:.2f}x"))
     (ideal,) = axes.plot(counts, np.divide(counts, counts[0]), ":", color=GREY, zorder=1)
     style.legend(axes, [*entries, (ideal, "ideal")], loc="lower right")
-    axes.set(
-        title=f"{size_label(records[0])}, {records[0].dtype}",
-        xlabel="threads",
-        xticks=counts,
-        ylabel=f"speed-up over {count(counts[0], 'thread')}",
-        ylim=(0, max(1.2 * counts[-1] / counts[0], axes.get_ylim()[1])),
-    )
+    axes.set(title=f"{size_label(records[0])}, {records[0].dtype}", xlabel="threads", xticks=counts)
+    axes.set(ylabel=f"speed-up over {count(counts[0], 'thread')}", ylim=(0, None))
     axes.grid(True)
+    return 3.8, 4
 
 
-def roofline(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
+def roofline(records: Sequence[Record], machine: Machine, axes: Axes) -> Inches:
     """Speed against operations a byte, under the limits of arithmetic and of memory."""
     dtype, threads = records[0].dtype, records[0].threads
-    roof, slope = machine.roof(dtype, threads) or 0, machine.bandwidth_gbs[threads]
-    intensities = [record.intensity for record in records]
-    x = np.array([min(*intensities, roof / slope / 8) / 2, roof / slope, 0])
-    x[2] = max(*intensities, 4 * x[1]) * 2
-    limits, about = np.minimum(slope * x, roof), f"peak, {figure(roof)} GFLOP/s, and"
+    roof, slope = machine.roof(dtype, threads), machine.bandwidth_gbs[threads]
+    intensities, bend = [record.intensity for record in records], roof / slope
+    left, right = min(*intensities, bend / 8) / 2, max(*intensities, 4 * bend) * 2
+    flat, about = roof, f"peak, {figure(roof)} GFLOP/s, and"
     if any(map(machine.is_above_peak, records)):  # Then only the limit of memory is drawn.
-        limits = np.array([slope * x[0], roof, np.nan])
-        about = "no peak, as rates are above\nthe one that was measured;"
-    (line,) = axes.plot(x, limits, color=GREY, linewidth=2, zorder=1)
-    entries: list[Any] = [(line, f"{about}\nmemory, {figure(slope)} GB/s")]
+        flat, about = np.nan, "no peak, as rates are above\nthe one that was measured;"
+    (line,) = axes.plot([left, bend, right], [slope * left, roof, flat], c=GREY, lw=2, zorder=1)
+    entries = [(line, f"{about}\nmemory, {figure(slope)} GB/s")]
 
     # The suite's points are all one subject's, so there the legend names their groups.
     by_group = len({record.group for record in records}) > 1
@@ -194,14 +165,15 @@ def roofline(axes: Axes, records: Sequence[Record], machine: Machine) -> None:
     for (name, rows), look in zip(series.items(), style.looks(series).values(), strict=True):
         (dots,) = axes.plot([r.intensity for r in rows], [r.gflops for r in rows], ls="", **look)
         entries.append((dots, label(name)))
-    style.legend(axes, entries, **BESIDE)
+    style.legend(axes, entries, loc="upper left", bbox_to_anchor=(1.01, 1))
 
-    axes.set(xscale="log", yscale="log", xlim=(x[0], x[2]), ylabel="GFLOP/s")
-    style.plain_numbers(axes.xaxis)
-    style.plain_numbers(axes.yaxis)
+    style.log_scale(axes, "x")
+    style.log_scale(axes, "y")
     who = f" of {label(records[0].subject)}" if by_group else ""
     axes.set_title(f"Roofline{who}, {dtype}, {count(threads, 'thread')}")
-    axes.set_xlabel(
+    across = (
         "operations for each byte of the matrices\n(a point above the slope was fed from a cache)"
     )
+    axes.set(xlim=(left, right), xlabel=across, ylabel="GFLOP/s")
     axes.grid(True)
+    return 8, 4.8

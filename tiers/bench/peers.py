@@ -1,5 +1,6 @@
 """Other libraries, each called the way its own users would call it."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -11,7 +12,6 @@ from tiers.bench.cases import Array, Operands
 from tiers.bench.device import BareCall
 from tiers.bench.timing import Call
 from tiers.core.errors import UnsupportedError
-from tiers.dispatch import registry
 
 #: The peers of the suite, and the packages that each needs.
 PACKAGES = {"numpy": ["numpy"], "torch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"]}
@@ -21,6 +21,13 @@ def missing(peer: str) -> str | None:
     """Say why a peer cannot run here."""
     absent = [package for package in PACKAGES[peer] if find_spec(package) is None]
     return f"it needs `pip install {' '.join(absent)}`" if absent else None
+
+
+def load(peer: str) -> Any:
+    """Import a peer, or raise an `UnsupportedError`."""
+    if why := missing(peer):
+        raise UnsupportedError(why)
+    return import_module(peer)
 
 
 def _numpy(operands: Operands, threads: int) -> Call:
@@ -34,32 +41,35 @@ def _numpy(operands: Operands, threads: int) -> Call:
 
 
 def _torch(operands: Operands, threads: int) -> Call:
-    torch = _load("torch")
-    out_dtype = operands.out_dtype
+    torch, out_dtype = load("torch"), operands.out_dtype
     if out_dtype.kind == "u" and out_dtype.itemsize > 1:
         raise UnsupportedError(f"torch does not multiply {out_dtype}")
-
-    # bfloat16 can pass between the two libraries only as plain bits.
-    def tensor(x: Array) -> Any:
-        if x.dtype.name == "bfloat16":
-            return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(x)
-
-    def array(x: Any) -> Any:
-        return (x.view(torch.int16) if x.dtype == torch.bfloat16 else x).numpy().view(out_dtype)
-
-    a, b = tensor(operands.a), tensor(operands.b)
+    a, b, to_array = to_torch(operands.a), to_torch(operands.b), partial(from_torch, out_dtype)
     if operands.bias is not None:
-        bias = tensor(operands.bias)
-        return Call(lambda: torch.addmm(bias, a, b).relu_(), array)
+        bias = to_torch(operands.bias)
+        return Call(lambda: torch.addmm(bias, a, b).relu_(), to_array)
     if out_dtype != operands.a.dtype:
         wide = getattr(torch, out_dtype.name)
-        return Call(lambda: a.to(wide) @ b.to(wide), array)
-    return Call(partial(torch.matmul, a, b), array)
+        return Call(lambda: a.to(wide) @ b.to(wide), to_array)
+    return Call(partial(torch.matmul, a, b), to_array)
+
+
+def to_torch(x: Array) -> Any:
+    """Return a tensor that shares `x`. bfloat16 can pass to and from torch only as plain bits."""
+    torch = load("torch")
+    bits = torch.from_numpy(x.view(np.int16) if x.dtype.name == "bfloat16" else x)
+    return bits.view(getattr(torch, x.dtype.name))
+
+
+def from_torch(dtype: np.dtype[Any], x: Any) -> Any:
+    """Return the array of `dtype` that a tensor holds."""
+    return (
+        (x.view(load("torch").int16) if dtype.name == "bfloat16" else x).cpu().numpy().view(dtype)
+    )
 
 
 def _onnxruntime(operands: Operands, threads: int) -> Call:
-    runtime = _load("onnxruntime")
+    runtime = load("onnxruntime")
     model, feeds = _onnx_model(operands)
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -105,24 +115,9 @@ def _onnx_model(operands: Operands) -> tuple[bytes, dict[str, Array]]:
     return model.SerializeToString(), feeds
 
 
-def _bare_cublas(operands: Operands, threads: int) -> Call:
-    if why := registry.load("cublas").missing(None):
-        raise UnsupportedError(why)
-    a, b, out_dtype, bias = operands
-    if bias is not None or max(a.ndim, b.ndim) > 2 or out_dtype.kind in "iu":
-        raise UnsupportedError("a bare cuBLAS call is one plain product of float matrices")
-    return BareCall(operands._replace(a=a.copy("C"), b=b.copy("C")))
-
-
-def _load(peer: str) -> Any:
-    if why := missing(peer):
-        raise UnsupportedError(why)
-    return import_module(peer)
-
-
-BINDERS = {
+BINDERS: dict[str, Callable[[Operands, int], Call]] = {
     "numpy": _numpy,
     "torch": _torch,
     "onnxruntime": _onnxruntime,
-    "bare-cublas": _bare_cublas,
+    "bare-cublas": BareCall,
 }

@@ -9,11 +9,10 @@ from typing import Any
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
 from tiers.bench.records import Record
 from tiers.bench.tables import plain
@@ -41,8 +40,6 @@ SETTINGS: dict[Any, Any] = SHARED_SETTINGS | {
     "font.size": 10,
     "legend.fontsize": 9,
     "lines.markersize": 5,
-    # Names are other people's text, in which $ and \ mean nothing.
-    "text.parse_math": False,
     "text.usetex": False,
 }
 
@@ -89,7 +86,7 @@ def add_fonts(artist: Artist) -> None:
     for text in artist.findobj(Text):
         fonts = {_font_with(x) for x in text.get_text() if not x.isascii()}
         text.set_fontfamily([*text.get_fontfamily(), *sorted(filter(None, fonts))])
-        text.set_parse_math(False)
+        text.set_parse_math(False)  # In a name, $ and \ mean nothing.
 
 
 @cache
@@ -120,7 +117,18 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]], **placement: Any) 
             text.set_text(name)
 
 
-def plain_numbers(axis: Axis) -> None:
-    """Label a logarithmic axis 0.1, 1, 10 and not with powers."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.10g}"))
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Name the places 0, 1, 2 and so on of the y axis, from the top down."""
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def log_scale(axes: Axes, along: str, base: int = 10) -> None:
+    """Make the axis "x" or "y" logarithmic, and label it 0.1, 1, 10 and not with powers."""
+    axis, set_scale = (
+        (axes.xaxis, axes.set_xscale) if along == "x" else (axes.yaxis, axes.set_yscale)
+    )
+    set_scale("log", base=base)
+    axis.set_major_formatter("{x:.10g}")
     axis.set_minor_locator(NullLocator())

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tiers.bench import device, peers, varied
-from tiers.bench.cases import Operands
+from tiers.bench.cases import Array, Operands
 from tiers.bench.timing import Call
 from tiers.dispatch import explain, gemm, registry
 from tiers.packed.weights.prepacked import prepack
@@ -25,6 +25,8 @@ class Subject(NamedTuple):
     device: str = "cpu"
     #: What it does to the operands beforehand, off the clock.
     convert: Callable[[Operands], Operands] = lambda operands: operands
+    #: Says what is wrong with a result, in place of the usual verification and the probes.
+    check: Callable[[Operands, Array], str | None] | None = None
 
 
 def subject(what: str | Callable[..., Any], name: str | None = None) -> Subject:
@@ -64,19 +66,21 @@ def ladder() -> list[str]:
     return [*(name for name in registry.available() if not name.startswith("cudasim")), "numpy"]
 
 
-def _bind_tier(name: str, operands: Operands, threads: int) -> Call:
-    a, b, out_dtype, bias = operands
-    # Pass only the keywords that a user would need, since each one adds to a tiny product's time.
+def gemm_options(name: str, operands: Operands) -> dict[str, Any]:
+    """Return only the keywords that a user would need, since each adds to a tiny product's time."""
     options: dict[str, Any] = {} if name == "auto" else {"tier": name}
-    if out_dtype != a.dtype:
-        options["out_dtype"] = out_dtype
-    right: Any = b
-    if bias is not None:
-        options.update(bias=bias, activation="relu")
-        right = prepack(b) if name.partition(":")[0] in ("auto", "packed") else b
+    if operands.out_dtype != operands.a.dtype:
+        options["out_dtype"] = operands.out_dtype
+    if operands.bias is not None:
+        options.update(bias=operands.bias, activation="relu")
+    return options
 
+
+def _bind_tier(name: str, operands: Operands, threads: int) -> Call:
+    (a, b, _, bias), tier, options = operands, name.partition(":")[0], gemm_options(name, operands)
+    right: Any = prepack(b) if bias is not None and tier in ("auto", "packed") else b
     plan = explain(a, right, threads=threads, **options)
-    if name.partition(":")[0] in GPU_NAMES:
+    if tier in GPU_NAMES:
         call: Call = device.DeviceCall(
             operands, lambda a, b, out, **bias: partial(gemm, a, b, out=out, **options | bias)
         )

@@ -1,8 +1,9 @@
 """The cases of ``gemm-tiers bench --suite``: products from real work, in named groups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,20 +21,63 @@ EFFORT = Effort(
     rounds=5, least_rounds=2, block_seconds=0.02, longest_block_seconds=0.15, budget_seconds=3.5
 )
 PEERS = tuple(PACKAGES)
-#: A comparison is with the fastest of these subjects.
-Rivals = tuple[str, ...]
+
+
+def _in_float32(operands: Operands) -> Operands:
+    return Case(operands.a.shape, operands.b.shape, "float32").operands()
+
+
+def _contiguous(operands: Operands) -> Operands:
+    return operands._replace(a=operands.a.copy("C"), b=operands.b.copy("C"))
+
+
+def _in_turn(operands: Operands, threads: int) -> Call:
+    ours, theirs = (partial(product, operands.a, operands.b) for product in (gemm, np.matmul))
+    return Call(lambda: (ours(), theirs())[0])
+
+
+#: Subjects that do related work, as yardsticks.
+REFERENCES = {
+    "numpy float32": subject("numpy")._replace(convert=_in_float32),
+    "auto contiguous": subject("auto")._replace(convert=_contiguous),
+    "in turn": subject("auto")._replace(bind=_in_turn),
+}
+
+
+def _subject(name: str) -> Subject:
+    known = REFERENCES.get(name)
+    return known._replace(name=name, role="reference") if known else subject(name)
 
 
 class Group(NamedTuple):
-    """Cases of one kind, who runs them, and with whom the first of those is compared."""
+    """Cases of one kind. Each of `ours` is compared with the fastest of each set of `rivals`."""
 
     about: str
     cases: Sequence[Case]
-    subjects: Sequence[str] = ("auto", *PEERS)
-    rivals: Sequence[Rivals] = (("numpy", "torch"), ("onnxruntime",))
+    #: If it is empty, every step of the ladder that runs here.
+    ours: Sequence[str] = ("auto",)
+    rivals: Sequence[Sequence[str]] = (("numpy", "torch"), ("onnxruntime",))
     effort: Effort = EFFORT
     #: It runs only at the lowest of the thread counts that were asked for.
     one_count: bool = False
+    subject: Callable[[str], Subject] = _subject
+
+    def resized(self, sizes: Sequence[tuple[int, int, int]]) -> "Group":
+        """Return a group that asks the same question about other sizes."""
+        cases = (
+            replace(case, a_shape=(*case.a_shape[:-2], m, k), b_shape=(*case.b_shape[:-2], k, n))
+            for case in self.cases
+            for m, n, k in sizes
+        )
+        return self._replace(cases=list(dict.fromkeys(cases)))
+
+    def run(self, name: str, case: Case, threads: list[int], more: Sequence[str]) -> list[Record]:
+        """Time its subjects, and `more`, on one of its cases."""
+        names = list(dict.fromkeys(chain(self.ours or subjects.ladder(), *self.rivals, more)))
+        if "complex" in case.dtype:  # A complex term is four times the work.
+            names = [x for x in names if x not in REFERENCES]
+        counts = threads[:1] if self.one_count else threads
+        return measure(case, list(map(self.subject, names)), counts, self.effort, name)
 
 
 def squares(*sides: int, **details: Any) -> list[Case]:
@@ -83,7 +127,6 @@ CORE = {
             Case.of(16, 16, 16, (1000,)),
             Case((256, 4, 256), (256, 256), label="one b,"),
         ],
-        rivals=(("numpy", "torch"), ("numpy",), ("onnxruntime",)),
     ),
 }
 
@@ -92,47 +135,42 @@ TYPES: list[dict[str, str]] = [
     {"dtype": "int8", "out_dtype": "int32", "label": "to int32"},
     *({"dtype": name} for name in ("complex64", "complex128")),
 ]
-SWEEP = (256, 383, 512, 767, 1024, 1535, 2048, 4096, 5120)
+VIEWS = ("z.real", "x[::2, ::2]")
+SIDES = (256, 383, 512, 767, 1024, 1535, 2048, 4096, 5120)
 
 GROUPS = CORE | {
     "dtypes": Group(
         "the other dtypes, and NumPy's rate in float32",
         [case for types in TYPES for case in squares(512, 1000, **types)],
-        ("auto", "numpy float32", *PEERS),
-        (("numpy float32",), ("numpy",), ("torch", "onnxruntime")),
+        rivals=[["numpy float32"], ["numpy"], ["torch", "onnxruntime"]],
         # Peers that loop over integers and float16 need seconds for the larger size.
-        EFFORT._replace(budget_seconds=1, least_rounds=1, longest_block_seconds=0, skip_seconds=1),
+        effort=Effort(rounds=5, block_seconds=0.02, budget_seconds=1, skip_seconds=1),
         one_count=True,
     ),
     "strided": Group(
         "views that BLAS cannot address",
-        [
-            case
-            for view in ("z.real", "x[::2, ::2]")
-            for case in squares(512, 1000, label=view, layouts=(view, view))
-        ],
-        ("auto", "auto contiguous", "numpy float32", "numpy"),
-        (("auto contiguous",), ("numpy float32",), ("numpy",)),
+        [case for x in VIEWS for case in squares(512, 1000, label=x, layouts=(x, x))],
+        rivals=[["auto contiguous"], ["numpy float32"], ["numpy"]],
         one_count=True,
     ),
     "layer": Group(
         "relu(x @ w + bias), with constant weights, which we prepack",
         shapes(*((rows, 3072, 768) for rows in (1, 8, 128)), label="layer", layer=True),
-        rivals=(("numpy",), ("torch",), ("onnxruntime",)),
+        rivals=[["numpy"], ["torch"], ["onnxruntime"]],
     ),
     "squares": Group(
         "the packed tier against the vendor's BLAS",
-        [*squares(*SWEEP), *squares(*SWEEP, dtype="float64")],
-        ("packed", "numpy"),
-        (("numpy",),),
+        [*squares(*SIDES), *squares(*SIDES, dtype="float64")],
+        ours=["packed"],
+        rivals=[["numpy"]],
     ),
     "scaling": Group(
         "speed-up from threads",
         [Case.of(8, 3072, 768), *squares(128, 512, 2048)],
-        ("packed", "numpy"),
-        (("numpy",),),
+        ours=["packed"],
+        rivals=[["numpy"]],
     ),
-    "call": Group("the cost of one call", squares(4), ("auto", "numpy"), (("numpy",),)),
+    "call": Group("the cost of one call", squares(4), rivals=[["numpy"]]),
     "auto": Group(
         "tier='auto' against the best named tier, on cases from the core groups",
         [
@@ -140,68 +178,22 @@ GROUPS = CORE | {
             for dtype, start, step in [("float32", 0, 1), ("float64", 1, 2), ("complex64", 0, 2)]
             for group in list(CORE.values())[start::step]
         ],
-        ("auto", "packed", "blas"),
-        (("packed", "blas"),),
-        EFFORT._replace(rounds=3, block_seconds=0.01, longest_block_seconds=0.04),
+        rivals=[["packed", "blas"]],
+        effort=EFFORT._replace(rounds=3, block_seconds=0.01, longest_block_seconds=0.04),
     ),
     "alternating": Group(
         "our call and NumPy's in turn, against each on its own",
         squares(256, 1024),
-        ("in turn", "auto", "numpy"),
-        (),
+        ours=["in turn", "auto", "numpy"],
+        rivals=[],
         # The cost comes and goes from call to call, so each run is a long one.
-        EFFORT._replace(rounds=3, run_seconds=0.2),
+        effort=EFFORT._replace(rounds=3, run_seconds=0.2),
     ),
     "ladder": Group(
         "every step of the ladder",
         squares(64, 256, 1024),
-        ("ladder",),
-        (),
-        Effort(budget_seconds=1, skip_seconds=2),
+        ours=[],
+        rivals=[],
+        effort=Effort(budget_seconds=1, skip_seconds=2),
     ),
 }
-
-
-def _as_float32(operands: Operands) -> Operands:
-    return Case(operands.a.shape, operands.b.shape, "float32").operands()
-
-
-def _contiguous(operands: Operands) -> Operands:
-    return operands._replace(a=operands.a.copy("C"), b=operands.b.copy("C"))
-
-
-def _in_turn(operands: Operands, threads: int) -> Call:
-    ours, theirs = (partial(product, operands.a, operands.b) for product in (gemm, np.matmul))
-    return Call(lambda: (ours(), theirs())[0])
-
-
-REFERENCES = {
-    "numpy float32": subject("numpy")._replace(convert=_as_float32),
-    "auto contiguous": subject("auto")._replace(convert=_contiguous),
-    "in turn": subject("auto")._replace(bind=_in_turn),
-}
-
-
-def resized(group: Group, sizes: Sequence[tuple[int, int, int]]) -> Group:
-    """Return a group that asks the same question about other sizes."""
-    cases = (
-        replace(case, a_shape=(*case.a_shape[:-2], m, k), b_shape=(*case.b_shape[:-2], k, n))
-        for case in group.cases
-        for m, n, k in sizes
-    )
-    return group._replace(cases=list(dict.fromkeys(cases)))
-
-
-def run_case(name: str, group: Group, case: Case, threads: Sequence[int]) -> list[Record]:
-    """Time a group's subjects on one of its cases."""
-    contenders: list[Subject] = []
-    for what in group.subjects:
-        if what == "ladder":
-            contenders += map(subject, subjects.ladder())
-        elif what not in REFERENCES:
-            contenders.append(subject(what))
-        elif "complex" not in case.dtype:  # A complex term is four times the work.
-            contenders.append(REFERENCES[what]._replace(name=what, role="reference"))
-    return measure(
-        case, contenders, threads[:1] if group.one_count else threads, group.effort, name
-    )

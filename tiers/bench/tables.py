@@ -26,14 +26,17 @@ def table(records: Iterable[Record], baseline: str | None = None) -> str:
       subject  threads  time  GFLOP/s  of peak  speed-up
       blas           1  unsupported: blas cannot do this call: BLAS has float32, ...
     """
-    machine, records = hardware.describe(), list(records)
-    check_baseline(records, baseline)
+    check_baseline(records := list(records), baseline)
+    return case_tables(records, hardware.describe(), baseline)
+
+
+def case_tables(records: Sequence[Record], machine: Machine, baseline: str | None = None) -> str:
+    """Return a table for each case, with a row for each record."""
     cases = grouped(records, lambda record: (record.case, record.dtype))
-    return "\n\n".join(case_table(rows, machine, baseline) for rows in cases.values())
+    return "\n\n".join(_case_table(rows, machine, baseline) for rows in cases.values())
 
 
-def case_table(records: Sequence[Record], machine: Machine, baseline: str | None = None) -> str:
-    """Return one case's table, a row for each record."""
+def _case_table(records: Sequence[Record], machine: Machine, baseline: str | None) -> str:
     on_gpu = any(record.ok and record.device == "gpu" for record in records)
     vendor = fastest(record for record in records if record.subject == "bare-cublas")
     extra = ["of cuBLAS", "copies"] if on_gpu else []
@@ -60,7 +63,7 @@ def case_table(records: Sequence[Record], machine: Machine, baseline: str | None
 
 def of_peak(record: Record, machine: Machine) -> str:
     """Return a record's share of the peak, or the mark that `peak_note` explains."""
-    return "*" if machine.is_above_peak(record) else percent(machine.share_of_peak(record))
+    return "*" if machine.is_above_peak(record) else percent(machine.share_of_peak(record) or None)
 
 
 def peak_note(records: Iterable[Record], machine: Machine) -> list[str]:
@@ -79,8 +82,8 @@ def _step(record: Record, earlier: list[Record]) -> str:
     return f"{figure(record.gflops / previous.gflops):>5}x over {name}"
 
 
-def header(machine: Machine) -> str:
-    """Return the few lines that say where a run took place."""
+def header(machine: Machine, *more: list[str]) -> str:
+    """Return the few lines that say where a run took place, and `more` fields."""
     rows = [["CPU", f"{machine.cpu}, {count(machine.default_threads, 'thread')} by default"]]
     for blas in machine.blas:
         details = [f"{blas['library']} {blas['version']}", blas["kernel"]]
@@ -88,7 +91,7 @@ def header(machine: Machine) -> str:
         rows.append(["BLAS", ", ".join(filter(None, details))])
     if machine.environment:
         rows.append(["set", " ".join(f"{k}={v}" for k, v in machine.environment.items())])
-    return fields(rows)
+    return fields([*rows, *more])
 
 
 def peaks(machine: Machine) -> list[str]:

@@ -43,7 +43,11 @@ class Trial(Entrant):
                 result, self.seconds = self.call.first()
             self.spent = self.seconds
             with at_most(1):
-                if why := fault(operands, np.asarray(result)) or probes.fault(self._multiply):
+                if self.subject.check:
+                    why = self.subject.check(operands, result)
+                else:
+                    why = fault(operands, np.asarray(result)) or probes.fault(self._multiply)
+                if why:
                     self.stop("wrong", why)
             # A slow first call counts as a round, to save time, unless it may have compiled.
             self.first_counts = self.seconds > 0.5 and (seconds > 0 or operands.terms > 1e10)

@@ -112,10 +112,8 @@ class VariedDeviceCall(DeviceCall):
 
     def time(self, count: int) -> float:
         """Upload all of the variations, time the calls, and check each result."""
-        variations, c = (
-            [Signs(self.operands) for _ in range(count)],
-            _blank(self.own, self.operands),
-        )
+        variations = [Signs(self.operands) for _ in range(count)]
+        c = _blank(self.own, self.operands)
         queue = [[upload(x) for x in (*signs.operands(), c)] for signs in variations]
         self.function = partial(next, starmap(self.own, queue))
         seconds = super().time(count)

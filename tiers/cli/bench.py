@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +75,10 @@ def run(args: argparse.Namespace) -> int:
     """Check every argument, then measure. The status is 1 if a result was wrong or missing."""
     threads = arguments.thread_counts(args.threads or ["1", str(default_threads())])
     dtypes = [] if args.dtype is None else arguments.dtypes(args.dtype)
-    records = (_ladder if args.suite is None else _suite)(args, threads, dtypes)
-    broken = any(r.status in ("wrong", "failed") and r.role != "peer" for r in records)
-    return int(broken or not any(record.ok for record in records))
+    return (_ladder if args.suite is None else _suite)(args, threads, dtypes)
 
 
-def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> list[Record]:
+def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> int:
     if args.peers is not None:
         raise UsageError("--peers goes with --suite. Here, name peers in --tiers.")
     inputs = [*args.inputs, *args.strays]
@@ -114,54 +113,34 @@ def _ladder(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> 
         for timer, dtype in zip(timers, own_dtypes, strict=True):
             if dtype == case.dtype or not dtype_is_open:
                 rows += timer.measure(case, threads, effort)
-        _show(tables.case_table(rows, hardware.describe(), baseline))
+        _show(tables.case_tables(rows, hardware.describe(), baseline))
         records += rows
     _save(records, folder / "ladder.json", ["overview"])
-    return records
+    return _status(records)
 
 
-def _suite(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> list[Record]:
-    groups = _groups(args, dtypes)
-    folder = arguments.output_folder(args.out)
-    print(tables.header(hardware.describe()))
-    absent = [["missing", f"{x}: {why}"] for x in suite.PEERS if (why := peers.missing(x))]
-    key = "GFLOP/s for each subject, then ratios: above 1 we are faster (lowest-highest round)"
-    print(tables.fields([*absent, ["columns", key]]))
-
-    records: list[Record] = []
-    for name, case in progress([(x, case) for x, group in groups.items() for case in group.cases]):
-        records += suite.run_case(name, groups[name], case, threads)
-        if case is groups[name].cases[-1]:
-            own = [record for record in records if record.group == name]
-            _show(summary.group_table(name, groups[name], own, hardware.describe()))
-    if overall := summary.overall(groups, records, hardware.describe()):
-        _show(overall)
-    _save(records, folder / "suite.json", [x for x in figures.KINDS if x != "overview"])
-    return records
-
-
-def _groups(args: argparse.Namespace, dtypes: list[str]) -> dict[str, suite.Group]:
-    """Return the groups that were asked for, as the other options change them."""
+def _suite(args: argparse.Namespace, threads: list[int], dtypes: list[str]) -> int:
+    """Time the groups that were asked for, as the other options change them."""
     if args.baseline:
         raise UsageError("--suite compares with the fastest peer. `plot --baseline` fixes one.")
     if extra := [*args.inputs, *args.strays]:
         raise UsageError(f"--suite has its own cases and subjects, so it cannot take {extra[0]}.")
     asked = chosen(args.suite, "group", ["core", *suite.GROUPS]) or list(suite.GROUPS)
-    names = [x for name in asked for x in (suite.CORE if name == "core" else [name])]
-    wanted = ["numpy", *(chosen(args.peers, "peer", suite.PEERS) or suite.PEERS)]
-    dropped = {peer for peer in suite.PEERS if peer not in wanted or peers.missing(peer)}
+    absent = {peer: why for peer in suite.PEERS if (why := peers.missing(peer))}
+    wanted = {"numpy", *(chosen(args.peers, "peer", suite.PEERS) or suite.PEERS)} - set(absent)
+    dropped = set(suite.PEERS) - wanted
     with as_usage_error():
         added = [subjects.subject(x).name for x in _expanded(args.tiers or [])]
 
     groups = {}
-    for name in names:
+    for name in chain(*(suite.CORE if x == "core" else [x] for x in asked)):
         group = suite.GROUPS[name]
         if args.sizes is not None:
-            group = suite.resized(group, arguments.sizes(args.sizes))
+            group = group.resized(arguments.sizes(args.sizes))
         effort = group.effort._replace(skip_seconds=args.max_seconds or group.effort.skip_seconds)
         group = group._replace(
             cases=[case for case in group.cases if case.dtype in dtypes or not dtypes],
-            subjects=[*dict.fromkeys([*(x for x in group.subjects if x not in dropped), *added])],
+            rivals=[[x for x in rivals if x not in dropped] for rivals in group.rivals],
             effort=effort._replace(rounds=args.rounds or effort.rounds),
         )
         for case in group.cases:
@@ -170,7 +149,27 @@ def _groups(args: argparse.Namespace, dtypes: list[str]) -> dict[str, suite.Grou
             groups[name] = group
     if not groups:
         raise UsageError(f"no case of {', '.join(asked)} is in {' or '.join(dtypes)}.")
-    return groups
+    path = arguments.output_folder(args.out) / "suite.json"
+    print(tables.header(hardware.describe(), *(["missing", f"{x}: {absent[x]}"] for x in absent)))
+    return time_groups(groups, threads, path, added)
+
+
+def time_groups(
+    groups: dict[str, suite.Group], threads: list[int], path: Path, more: Sequence[str] = ()
+) -> int:
+    """Time the groups of a suite, print their tables, save them, and return the exit status."""
+    key = "GFLOP/s for each subject, then ratios: above 1 we are faster (lowest-highest round)"
+    print(tables.fields([["columns", key]]))
+    records: list[Record] = []
+    for name, case in progress([(x, case) for x, group in groups.items() for case in group.cases]):
+        records += groups[name].run(name, case, threads, more)
+        if case is groups[name].cases[-1]:
+            own = [record for record in records if record.group == name]
+            _show(summary.group_table(name, groups[name], own, hardware.describe()))
+    if overall := summary.overall(groups, records):
+        _show(overall)
+    _save(records, path, [kind for kind in figures.KINDS if kind != "overview"])
+    return _status(records)
 
 
 def _is_subject(word: str) -> bool:
@@ -228,10 +227,17 @@ def _show(text: str) -> None:
     sys.stdout.flush()
 
 
-def _save(records: Sequence[Record], path: Path, kinds: Sequence[str]) -> None:
+def _save(records: Sequence[Record], path: Path, kinds: list[str]) -> None:
     machine = hardware.describe(
         {r.threads for r in records if r.ok}, gpu=any(r.ok and r.device == "gpu" for r in records)
     )
     results.save(path, records, machine)
     print(f"\n{tables.fields([tables.peaks(machine)])}\nwrote {path}")
     write_plots(records, machine, path, kinds)
+
+
+def _status(records: Sequence[Record]) -> int:
+    # A named tier may decline, as cublas does bfloat16 on an old GPU. `auto` has to do every case.
+    due = [x for x in records if x.subject == "auto" or x.status != "unsupported"]
+    broken = any(x.status not in ("ok", "skipped") for x in due if x.role != "peer")
+    return int(broken or not any(record.ok for record in records))

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         ["profile", _profile()],
         ["versions", ", ".join(f"{name} {number}" for name, number in machine.versions.items())],
     ]
-    print(tables.header(machine), tables.fields(rows), sep="\n")
+    print(tables.header(machine, *rows))
     for title, found in ("tiers", survey), ("peers", {x: peers.missing(x) for x in peers.PACKAGES}):
         lines = [[name, f"no: {why}" if why else "yes"] for name, why in found.items()]
         print(f"\n{title}\n{tables.columns(lines)}")

@@ -1,12 +1,14 @@
 """``gemm-tiers plot``."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tiers.bench import figures, results
 from tiers.bench.hardware import Machine
 from tiers.bench.records import Record
+from tiers.bench.style import Picture
 from tiers.cli.arguments import UsageError, as_usage_error, output_folder
 from tiers.dispatch.storage import write_atomically
 
@@ -32,30 +34,28 @@ def run(args: argparse.Namespace) -> int:
             records, machine = results.load(path)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
-    folder = output_folder(args.out or path.parent)
-    kind = args.kind or (args.baseline and "ratios")
-    kinds = [kind] if kind else figures.KINDS
-    with as_usage_error():
-        written = write_plots(records, machine, folder / path.name, kinds, args.baseline)
-    if not written:
-        needs = f": the {kind} plot needs {figures.needs(kind, args.baseline)}" if kind else ""
-        raise UsageError(f"{path} has nothing to draw{needs}.")
+    stem = output_folder(args.out or path.parent) / path.name
+    if kind := args.kind or (args.baseline and "ratios"):
+        with as_usage_error(f"{path}: "):
+            _write(figures.draw(records, kind, machine, args.baseline), stem, kind)
+    elif not write_plots(records, machine, stem, list(figures.KINDS)):
+        raise UsageError(f"{path} has nothing to draw.")
     return 0
 
 
-def write_plots(
-    records: Sequence[Record],
-    machine: Machine,
-    result: Path,
-    kinds: Iterable[str],
-    baseline: str | None = None,
-) -> int:
+def write_plots(records: Sequence[Record], machine: Machine, result: Path, kinds: list[str]) -> int:
     """Write the plots that the records allow, named after `result`, and return how many."""
     written = 0
     for kind in kinds:
-        if picture := figures.draw(records, kind, machine, baseline):
-            ending = ".png" if kind == "overview" else f"-{kind}.png"
-            write_atomically(path := result.with_name(result.stem + ending), picture.png())
-            print(f"wrote {path}")
+        with suppress(figures.NothingToDrawError):
+            _write(figures.draw(records, kind, machine), result, kind)
             written += 1
     return written
+
+
+def _write(picture: Picture, result: Path, kind: str) -> None:
+    path = result.with_name(
+        f"{result.stem}.png" if kind == "overview" else f"{result.stem}-{kind}.png"
+    )
+    write_atomically(path, picture.png())
+    print(f"wrote {path}")

@@ -24,18 +24,17 @@ LOSS = 0.85
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     add = parser.add_argument
-    about = (
-        "gram is a @ a.T, mask is bool, and adjacency is 0 and 1 in int64 against a float64 cast"
-    )
-    about = f"(default: all) {', '.join(grid.KIND_NAMES)}; {about}"
+    about = f"(default: all) {', '.join(grid.KIND_NAMES)}; gram is a @ a.T, mask is bool, and "
+    about += "adjacency is 0 and 1 in int64 against a float64 cast"
     add("kinds", nargs="*", metavar="KIND", help=about)
     for option, metavar, about in [
         ("--sizes", "SIZE", f"{arguments.SIZES_HELP}, in place of the kinds"),
         ("--dtype", "DTYPE", "such as int8, bool, or uint8@float32 for a pair (default: all)"),
         ("--layouts", "LAYOUT", f"{', '.join(grid.LAYOUTS)} (default: all; with --random, three)"),
         ("--threads", "N", "thread counts (default: 1)"),
+        ("--without", "PATH", "paths of packed to leave out"),
     ]:
-        add(option, nargs="+", action="extend", metavar=metavar, help=about)
+        add(option, nargs="+", action="extend", default=[], metavar=metavar, help=about)
     about = "this many random shapes in place of the kinds, 3 in 10 of them stacks"
     add("--random", type=count, metavar="N", help=about)
     add("--seed", type=int, default=0, metavar="N", help="of --random (default: 0)")
@@ -45,14 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ours.add_argument("--accelerate", action="store_true", help=about)
     about = f"take this path of packed wherever it can: {', '.join(tiers.packed.PATHS)}"
     add("--force", metavar="PATH", help=about)
-    add(
-        "--without",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="PATH",
-        help="paths to leave out",
-    )
     add("--rounds", type=count, default=3, metavar="N", help="twice that for a loss (default: 3)")
     add("--worst", type=count, default=25, metavar="N", help="calls to list (default: 25)")
 
@@ -86,11 +77,9 @@ def _points(args: argparse.Namespace) -> list[grid.Point]:
     layouts = chosen(args.layouts, "layout", grid.LAYOUTS)
     words = arguments.items(args.dtype, "--dtype", lower=False) if args.dtype else []
     dtypes = list(dict.fromkeys("@".join(map(_dtype, word.split("@", 1))) for word in words))
-    if args.sizes and kinds:
-        raise UsageError("--sizes takes the place of the kinds, so give one or the other.")
+    if sum(map(bool, (kinds, args.sizes, args.random))) > 1:
+        raise UsageError("--sizes and --random take the place of the kinds, so give only one.")
     if args.random:
-        if args.sizes or kinds:
-            raise UsageError("--random takes the place of the kinds and --sizes, so give only one.")
         with as_usage_error("--seed: "):
             return grid.at_random(args.random, dtypes or grid.DTYPES, layouts, seed=args.seed)
     if args.sizes:
