@@ -1,12 +1,22 @@
+import sys
 from functools import cache
 
 import pytest
-import scipy.linalg  # noqa: F401  Its BLAS must be loaded before `hurry` lists the libraries.
 from threadpoolctl import ThreadpoolController
 
 from tiers.bench import Record, hardware, suite, timing, trials
 from tiers.cli import main
 from tiers.grading import timing as hand_in_timing
+
+
+@cache
+def pools_with(modules):
+    return ThreadpoolController()
+
+
+def pools():
+    """Listing the libraries takes longer than a turn, so do it again only after an import."""
+    return pools_with(len(sys.modules))
 
 
 @pytest.fixture(autouse=True)
@@ -19,9 +29,8 @@ def hurry(monkeypatch, tmp_path):
     time_block = timing.time_block
     brief = timing.Effort(block_seconds=0, run_seconds=0)
     monkeypatch.setattr(timing, "time_block", lambda call, x, _: time_block(call, x, brief))
-    # Listing the libraries again for each turn would take longer than the turn.
-    pools = cache(ThreadpoolController)
     monkeypatch.setattr(timing, "threadpool_limits", lambda threads: pools().limit(limits=threads))
+    monkeypatch.setattr(hardware, "threadpool_info", lambda: pools().info())
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # A hand-in's process need start no others.
     monkeypatch.chdir(tmp_path)
 

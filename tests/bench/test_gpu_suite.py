@@ -51,7 +51,8 @@ def test_torch_is_given_the_same_products(cupy, monkeypatch):
     group = briefly(gpu_suite.group("some", *cases))
     records = [record for case in cases for record in group.run("some", case, [1], [])]
     assert [record.note for record in records] == [""] * 12
-    assert summary.overall({"some": group}, records).count(" 3 ") == 3
+    means = summary.overall({"some": group}, records).splitlines()[2:]
+    assert [line.split()[2:4] for line in means] == [["3", tier] for tier in group.ours]
 
 
 def test_the_means_and_the_worst_cases_are_against_torch(record):

@@ -77,6 +77,7 @@ def test_names_are_plain_text(record, kind):
         for threads in (1, 2)
     ]
     figure = bench.plot(records, kind)
+    figure.set_layout_engine("none")
     figure.draw_without_rendering()
     assert any(name in text for text in texts(figure))
 
@@ -133,7 +134,9 @@ def test_a_name_in_any_script_is_drawn_without_a_warning(record, kind):
     records = [
         record(who, 8, 5, threads=threads) for who in (*names, "numpy") for threads in (1, 2)
     ]
-    assert bench.plot(records, kind).png(dpi=20)  # A warning is an error here.
+    figure = bench.plot(records, kind)
+    figure.set_layout_engine("none")  # It would draw everything twice more.
+    assert figure.png(dpi=20)  # A warning is an error here.
     assert len(set(map(style.label, names))) == 3
     assert style.label(names[2]).startswith("Zoë Ωμέγα ⨀⩎")
 

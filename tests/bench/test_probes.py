@@ -25,7 +25,7 @@ def honest(a, b):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("kept", [pytest.param(25_000, marks=pytest.mark.slow), 49_999])
 def test_a_long_sum_may_lose_no_term(dtype, kept):
-    record = outcome(lambda a, b: honest(a[:, :kept], b[:kept]), (6, 5, 50_000), dtype)
+    record = outcome(lambda a, b: honest(a[:, :kept], b[:kept]), (3, 4, 50_000), dtype)
     assert record.status == "wrong"
 
 

@@ -51,7 +51,7 @@ def test_vectors_and_matrices_are_right_in_every_layout(rng, dtype, m, n, k):
     a, b, c = (random_matrix(rng, (2, *x), dtype, "whole") for x in [(m, k), (k, n), (m, n)])
     for for_a, for_b, for_out in product(LAYOUTS.values(), repeat=3):
         out = for_out(np.full_like(c, np.nan))
-        assert_array_equal(gemm(for_a(a), for_b(b), out=out), a @ b)
+        assert np.array_equal(gemm(for_a(a), for_b(b), out=out), a @ b)
         out[...] = c
         gemm(for_a(a).mT, for_b(b), out, trans_a="C", alpha=2, beta=-3, out=out)
         assert np.array_equal(out, 2 * a.conj() @ b - 3 * c)

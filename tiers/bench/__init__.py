@@ -1,8 +1,8 @@
 """Verify, time and plot a tier, another library or anyone's function.
 
 Read `ladder.run` first, then `trials` for the life of one measurement and `timing` for the clock.
-`probes` keeps wrong results from being timed. `suite`, `sweep` and `tuning` hold the cases of
-``gemm-tiers bench --suite``, ``gemm-tiers sweep`` and ``gemm-tiers tune``.
+`probes` and `varied` keep wrong results from being timed. `suite`, `gpu_suite`, `sweep` and
+`tuning` hold the cases of the commands ``bench --suite``, ``gpu``, ``sweep`` and ``tune``.
 """
 
 from importlib import import_module

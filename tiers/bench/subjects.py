@@ -32,7 +32,10 @@ class Subject(NamedTuple):
 def subject(what: str | Callable[..., Any], name: str | None = None) -> Subject:
     """Return the subject that a tier's name, a peer's name or a function stands for."""
     if callable(what):
-        return _own(Function.of(what), name)
+        own = Function.of(what)
+        place = "gpu" if own.device == "gpu" else "cpu"  # The simulator counts as one CPU thread.
+        threaded = own.device == "cpu"
+        return Subject(name or own.name, "function", partial(varied.bind, own), threaded, place)
     if not isinstance(what, str):
         raise TypeError(f"a subject is a tier's name or a function(a, b), not {what!r}.")
     tier = what.partition(":")[0]
@@ -45,13 +48,6 @@ def subject(what: str | Callable[..., Any], name: str | None = None) -> Subject:
         raise ValueError(f"unknown tier {what!r}. Choose from {', '.join(choices)}.")
     place = "gpu" if tier in GPU_NAMES else "cpu"
     return Subject(name or what, role, bind, tier not in ONE_THREAD_NAMES, place)
-
-
-def _own(function: Function, name: str | None) -> Subject:
-    """Return the subject for someone's own function. The simulator counts as one CPU thread."""
-    bind, threaded = partial(varied.bind, function), function.device == "cpu"
-    place = "gpu" if function.device == "gpu" else "cpu"
-    return Subject(name or function.name, "function", bind, threaded, place)
 
 
 def variants(tier: str) -> list[str]:
