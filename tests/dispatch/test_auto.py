@@ -70,7 +70,7 @@ def test_packed_keeps_what_is_small_or_more_than_one_call_of_blas(machine):
 
 def test_packed_may_still_use_strassen_on_what_blas_would_have_to_copy(machine):
     machine("neon")
-    a, b = (np.empty((4096, 8192), "float32")[:, ::2] for _ in "ab")
+    a, b = (np.ones((512, 1024), "float32")[:, ::2] for _ in "ab")
     with tiers.packed.planning(force="strassen"):
         plan = tiers.explain(a, b, compute="strassen")
     assert (plan.path, "copy it" in plan.reason) == ("strassen", True)

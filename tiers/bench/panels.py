@@ -71,9 +71,8 @@ def ladder(records: Sequence[Record], machine: Machine, axes: Axes) -> Inches:
         hatch = "//" if threads > min(record.threads for record in records) else None
         bar = axes.barh(place, width, color=looks[subject]["color"], hatch=hatch, edgecolor="white")
         axes.bar_label(bar, [text], padding=4)
-    style.name_rows(
-        axes, [x if threads == 1 else f"{x}, {threads} threads" for x, threads in steps]
-    )
+    names = [name if threads == 1 else f"{name}, {threads} threads" for name, threads in steps]
+    style.name_rows(axes, names)
     axes.set_xlim(0, 1.1 * axes.get_xlim()[1])
     axes.set(title=f"The ladder at {size_label(main)}, {main.dtype}", xlabel="GFLOP/s")
     axes.grid(True, axis="x")

@@ -63,9 +63,8 @@ def to_torch(x: Array) -> Any:
 
 def from_torch(dtype: np.dtype[Any], x: Any) -> Any:
     """Return the array of `dtype` that a tensor holds."""
-    return (
-        (x.view(load("torch").int16) if dtype.name == "bfloat16" else x).cpu().numpy().view(dtype)
-    )
+    bits = x.view(load("torch").int16) if dtype.name == "bfloat16" else x
+    return bits.cpu().numpy().view(dtype)
 
 
 def _onnxruntime(operands: Operands, threads: int) -> Call:

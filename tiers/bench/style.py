@@ -126,9 +126,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 def log_scale(axes: Axes, along: str, base: int = 10) -> None:
     """Make the axis "x" or "y" logarithmic, and label it 0.1, 1, 10 and not with powers."""
-    axis, set_scale = (
-        (axes.xaxis, axes.set_xscale) if along == "x" else (axes.yaxis, axes.set_yscale)
-    )
-    set_scale("log", base=base)
+    getattr(axes, f"set_{along}scale")("log", base=base)
+    axis = getattr(axes, f"{along}axis")
     axis.set_major_formatter("{x:.10g}")
     axis.set_minor_locator(NullLocator())

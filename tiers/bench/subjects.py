@@ -73,14 +73,15 @@ def gemm_options(name: str, operands: Operands) -> dict[str, Any]:
 
 
 def _bind_tier(name: str, operands: Operands, threads: int) -> Call:
-    (a, b, _, bias), tier, options = operands, name.partition(":")[0], gemm_options(name, operands)
-    right: Any = prepack(b) if bias is not None and tier in ("auto", "packed") else b
-    plan = explain(a, right, threads=threads, **options)
+    tier, options = name.partition(":")[0], gemm_options(name, operands)
+    prepacks = operands.bias is not None and tier in ("auto", "packed")
+    right: Any = prepack(operands.b) if prepacks else operands.b
+    plan = explain(operands.a, right, threads=threads, **options)
     if tier in GPU_NAMES:
         call: Call = device.DeviceCall(
             operands, lambda a, b, out, **bias: partial(gemm, a, b, out=out, **options | bias)
         )
     else:
-        call = Call(partial(gemm, a, right, **options))
+        call = Call(partial(gemm, operands.a, right, **options))
     call.tier = plan.tier
     return call

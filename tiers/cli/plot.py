@@ -34,11 +34,11 @@ def run(args: argparse.Namespace) -> int:
             records, machine = results.load(path)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
-    stem = output_folder(args.out or path.parent) / path.name
+    result = output_folder(args.out or path.parent) / path.name
     if kind := args.kind or (args.baseline and "ratios"):
         with as_usage_error(f"{path}: "):
-            _write(figures.draw(records, kind, machine, args.baseline), stem, kind)
-    elif not write_plots(records, machine, stem, list(figures.KINDS)):
+            _write(figures.draw(records, kind, machine, args.baseline), result, kind)
+    elif not write_plots(records, machine, result, list(figures.KINDS)):
         raise UsageError(f"{path} has nothing to draw.")
     return 0
 
@@ -54,8 +54,6 @@ def write_plots(records: Sequence[Record], machine: Machine, result: Path, kinds
 
 
 def _write(picture: Picture, result: Path, kind: str) -> None:
-    path = result.with_name(
-        f"{result.stem}.png" if kind == "overview" else f"{result.stem}-{kind}.png"
-    )
-    write_atomically(path, picture.png())
+    ending = ".png" if kind == "overview" else f"-{kind}.png"
+    write_atomically(path := result.with_name(result.stem + ending), picture.png())
     print(f"wrote {path}")
