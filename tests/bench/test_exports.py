@@ -171,6 +171,12 @@ def test_names_in_utf8_need_no_flag_and_folders_may_end_in_a_backslash():
     assert found("x.zip") == {"b": ("b/gemm.c", ""), "étudiant": ("étudiant/gemm.c", "")}
 
 
+def test_names_in_the_code_page_of_windows_keep_their_accents():
+    plain = zipped({"ZoX.c": C, "ZoY.c": C})
+    Path("x.zip").write_bytes(plain.replace(b"ZoX", b"Zo\x82").replace(b"ZoY", b"Zo\x89"))
+    assert list(found("x.zip")) == ["Zoé", "Zoë"]
+
+
 @pytest.mark.parametrize("name", ["../out.c", "w/../../out.c", "..\\out.c", "C:out.c", "{}/out.c"])
 def test_a_member_that_would_land_outside_is_refused(tmp_path, name):
     zipped({name.format(tmp_path): C, "in.c": C}, "x.zip")

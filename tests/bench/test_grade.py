@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from checker import conftest
 from checker.hand_ins import CUDA, PYTHON, C
 
 from tiers import bench
@@ -23,6 +24,7 @@ from tiers.grading.ranking import Row, Scheme
 from tiers.testing import HandIn, Verdict
 
 RELEASED = Path(__file__).parent / "released"
+in_process = conftest.in_process
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +62,7 @@ def read_csv(path="results/grades.csv"):
         return list(csv.DictReader(file))
 
 
-def test_a_class_is_checked_timed_and_ranked(command):
+def test_a_class_is_checked_timed_and_ranked(command, in_process):
     write(
         {
             "007/gemm.c": "\ufeff" + C.replace("\n", "\r\n"),
@@ -109,7 +111,7 @@ def test_a_class_is_checked_timed_and_ranked(command):
     assert read_json(RELEASED / "grades-1.json", ranking.FORMAT, ranking.VERSION) == released
 
 
-def test_a_hand_in_is_timed_in_its_own_dtype(command):
+def test_a_hand_in_is_timed_in_its_own_dtype(command, in_process):
     write({"a.c": C.replace("float", "double")})
     command("grade", "class", "--sizes=16", "--time-limit=600")
     (row,) = json.loads(Path("results/grades.json").read_bytes())["results"]
@@ -139,7 +141,7 @@ def test_one_bad_hand_in_costs_the_others_nothing(command):
     assert rows["4"] == ("", "failed", "failed at 70x70x70: its process died: Aborted")
 
 
-def test_a_cause_names_none_of_the_graders_folders(command):
+def test_a_cause_names_none_of_the_graders_folders(command, in_process):
     with zipfile.ZipFile("class.zip", "w") as export:
         export.writestr("a.c", "int main() {}")
     command("grade", "class.zip")
@@ -280,7 +282,7 @@ def test_grade_refuses_a_size_that_the_hand_in_need_not_take():
         bench.grade("class/a.c", [100], multiple_of=8)
 
 
-def test_bench_takes_c_and_a_function_that_writes(command, no_plots):
+def test_bench_takes_c_and_a_function_that_writes(command, no_plots, in_process):
     write({"A.C": C.replace("] = sum", "] += sum"), "b.py": "def gemm(a, b, c):\n    c += a @ b"})
     words = ["class/A.C", "class/b.py", "--function", "gemm", "--sizes", "8", "--form=assigns"]
     status, out, _ = command("bench", *words, "--baseline", "class/b.py", "--tiers", "blocked")
@@ -309,15 +311,13 @@ def test_bench_refuses_a_mistake_before_it_times_anything(refusal, words, cause)
     ("cores", "threads", "charged"), [(4, 1, 4), (4, 2, 2), (1.7, 1, 2), (2.1, 2, 1)]
 )
 def test_a_hand_in_gains_nothing_from_threads_beyond_the_limit(
-    monkeypatch, cores, threads, charged
+    monkeypatch, in_process, cores, threads, charged
 ):
     ticks = count()
     clock = SimpleNamespace(perf_counter=lambda: next(ticks) // 2)
     clock.process_time = lambda: cores * clock.perf_counter()
     monkeypatch.setattr(timing, "time", clock)
     monkeypatch.setattr("tiers.bench.timing.time_block", lambda *_: 0.125)
-    monkeypatch.setattr(timing, "run_isolated", lambda job, *args, **limits: job(*args))
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     write({"a.py": PYTHON})
     (record,) = timing.Timer(HandIn("class/a.py:gemm")).measure(
         Case.of(4, 4, 4), [threads], Effort()
@@ -338,8 +338,9 @@ def test_a_console_that_is_not_utf8_and_folders_with_accents(tmp_path):
     settings = {"PYTHONIOENCODING": "cp1252", "PYTHONUTF8": "0", "TMPDIR": str(scratch)}
     settings |= {"PYTHONWARNDEFAULTENCODING": "1", "PYTHONWARNINGS": "error::EncodingWarning"}
     words = ["grade", "class", "--sizes", "16", "--time-limit", "600", "--out", "notas de año"]
+    code = "import tiers.cli, tiers.grading.assessment as x; x.PASSES = 1; exit(tiers.cli.main())"
     done = subprocess.run(
-        [sys.executable, "-m", "tiers", *words], env=os.environ | settings, capture_output=True
+        [sys.executable, "-c", code, *words], env=os.environ | settings, capture_output=True
     )
     assert (done.returncode, "Zoë" in done.stdout.decode("cp1252")) == (1, True), done.stderr
     rows = read_csv("notas de año/grades.csv")

@@ -39,6 +39,8 @@ def gemm(const float[:, :] a, const float[:, :] b, float[:, :] c):
             for j in range(b.shape[1]):
                 c[i, j] += a[i, p] * b[p, j]
 """
+# Without typed memoryviews, Cython writes a tenth as much C.
+SHORT_CYTHON = "cpdef gemm(a, b):\n    return a @ b\n"
 PYTHON = """\
 import numpy as np
 def gemm(a, b):

@@ -92,7 +92,7 @@ def test_files_as_people_save_them_and_every_option(check, tmp_path):
     assert not list(tmp_path.rglob("__pycache__"))
 
 
-def test_a_file_is_written_as_version_1_was(check):
+def test_a_file_is_written_as_version_1_was(check, in_process):
     released = json.loads((Path(__file__).parent / "released/check-1.json").read_text("utf-8"))
     saved = check({"tail.py": BROKEN["tail.py"]}, "tail.py:gemm", "--empty")[2]
     assert saved.keys() == released.keys()

@@ -63,9 +63,9 @@ PLANTED = {
     "lost terms": [(kernels.overwrites_sums(1), "float32", (1, 1, 2), "+=")],
     "stale memory": [
         (kernels.never_clears_its_buffer(), "float32", ONE, "two results"),
-        (kernels.adds_to_np_empty, "float32", ONE, "np.empty"),
-        (kernels.adds_to_np_empty, "int8", ONE, "uninitialised"),
-        (kernels.sums_in_an_empty_tile, "float32", ONE, "uninitialised"),
+        (kernels.adds_to_np_empty, "float32", ONE, "np.empty gives zeros"),
+        (kernels.adds_to_np_empty, "int8", ONE, "np.empty gives zeros"),
+        (kernels.sums_in_an_empty_tile, "float32", ONE, "np.empty gives zeros"),
     ],
     "empty matrix": [(kernels.leaves_k_zero_unwritten, "float32", (1, 1, 0), "k=0")],
     "stray write": [(kernels.scales_a_in_place, "float32", ONE, "belong to the caller")],

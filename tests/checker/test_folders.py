@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from checker.hand_ins import CYTHON, PYTHON, C, notebook
+from tiers.bench.cases import Case
 from tiers.grading import folders, libraries
 from tiers.testing import HandIn
 
@@ -56,6 +57,7 @@ def test_each_student_has_a_file_or_a_subfolder(write):
         ("fay", "fay", "fay/work.zip: it does no"),
         *[("hal", "hal.c", "the file cannot be read")] * can_link,
     ]
+    assert entries[5].problem == "none of its files defines gemm: a.py, b.py"
     assert others == ["gus.rs"]
     chosen = folders.find(Path(), "gemm", "gemm.c")[0]
     assert [entry.students[0].name for entry in chosen if not entry.problem] == ["Bo, Li"]
@@ -94,8 +96,8 @@ def returns(expression, imports="import numpy as np"):
     ],
     ids=lambda x: str(x)[-24:],
 )
+@pytest.mark.usefixtures("in_process")
 def test_a_library_is_seen_only_where_the_function_calls_one(write, monkeypatch, name, text, found):
     write({name: text, "own_helper.py": PYTHON.replace("gemm", "dot")})
     monkeypatch.delitem(sys.modules, "own_helper", raising=False)
-    monkeypatch.setattr(libraries, "run_isolated", lambda job, *args, **limits: job(*args))
-    assert libraries.library_use(HandIn(f"{name}:gemm"), (30, 30, 30), "float32") == found
+    assert libraries.library_use(HandIn(f"{name}:gemm"), Case.of(30, 30, 30)) == found

@@ -1,12 +1,14 @@
 """Every form of hand-in passes with no flag, and being lenient passes no wrong kernel."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gpu import double
 
+from checker import kernels
 from checker.forms import COPIES, HEADERS, KERNEL, LISTS, QUICK, ROWS, SCALARS, SLOW, SQUARE
 from checker.hand_ins import C
 from tiers import UnsupportedError, bench
@@ -14,7 +16,7 @@ from tiers.bench.cases import Case
 from tiers.bench.timing import Effort
 from tiers.cli import main
 from tiers.grading import timing
-from tiers.grading.finding import hand_ins_among
+from tiers.grading.folders import hand_ins_among
 from tiers.grading.forms import PLAIN, Fixed
 from tiers.grading.isolation import HandInError, run_isolated
 from tiers.grading.languages import declarations
@@ -68,7 +70,7 @@ def test_a_form_that_is_fixed_fails_any_other(saved, form, cause):
     assert check_gemm(function).failures[0].cause == cause
 
 
-def test_arguments_that_are_fixed_must_be_there(saved):
+def test_arguments_that_are_fixed_must_be_there(saved, in_process):
     with pytest.raises(HandInError, match=r"takes \(n, a, b, c\), and must take \(m, n, k, a"):
         saved("a.c", SQUARE, form=PLAIN).load()
     verdict = saved("a.c", SQUARE).check(dtypes="float32")
@@ -123,6 +125,14 @@ def test_of_two_products_neither_is_guessed():
     assert declarations.find(code + C, None, "a.c").name == "gemm"
 
 
+@pytest.mark.parametrize(
+    ("own", "other"), [("gemm_refactored", "gemm_ref"), ("a_times_b", "time_it")]
+)
+def test_a_product_is_not_taken_for_a_test_by_part_of_a_word(own, other):
+    code = C.replace("gemm", other) + C.replace("gemm", own)
+    assert declarations.find(code, None, "a.c").name == own
+
+
 def test_the_hand_in_is_found_among_its_tests(saved):
     test = "int gemm(long m);\n" + C.replace("gemm", "expected") + "int main() { gemm(1); }"
     saved("test.c", test), saved("mine.c", C.replace("void", "int"), "utf-16")
@@ -133,8 +143,9 @@ def test_the_hand_in_is_found_among_its_tests(saved):
 
     assert among("test.c", "mine.c", "other.c", "plot.py") == ["mine.c"]
     assert among("test.c", "other.c") == ["other.c"]
-    with pytest.raises(HandInError, match=r"none of its files defines gemm: test\.c, plot\.py"):
-        among("test.c", "plot.py", function="gemm")
+    saved("my_refactored.c", C), saved("gemm_ref.c", C)
+    assert among("my_refactored.c", "gemm_ref.c") == ["my_refactored.c"]
+    assert among("test.c", "plot.py", function="gemm") == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8-sig", "cp1252"])
@@ -172,15 +183,21 @@ def test_python_may_name_its_code_page(saved):
     assert saved("a.py", text, "cp1251").load()(np.eye(1), np.eye(1)) == 1
 
 
-def test_a_size_of_0_fails_only_if_the_instructor_says_so(saved):
+def test_a_size_of_0_fails_only_if_the_instructor_says_so(saved, request):
     hand_in = saved("a.c", C.replace("c) {", "c) { if (!k) abort();"))
     verdict = hand_in.check()
     assert (verdict.ok, verdict.dtype) == (True, "float32")
     assert "form:          gemm(m, n, k, a, b, c), float32, row-major, assigns\n" in str(verdict)
     assert verdict.note.startswith("it cannot take a size of 0: its process died")
+    request.getfixturevalue("in_process")
     raises = saved("a.py", "def gemm(a, b):\n    return a @ b + 0 * a[0, 0]")
     assert "IndexError" in raises.check().note
     assert raises.check(empty=True).message == "empty matrix"
+
+
+def test_a_misspelt_option_is_not_blamed_on_the_hand_in(saved):
+    with pytest.raises(TypeError, match="sead"):
+        saved("a.c", C).check(sead=1)
 
 
 def test_a_result_that_is_remembered_by_address_fails_the_check():
@@ -202,15 +219,13 @@ def test_no_timed_call_has_the_operands_of_an_earlier_one():
     assert all(len({x.tobytes() for x in side}) == len(timed) for side in zip(*timed, strict=True))
 
 
-def test_every_timed_call_is_checked_and_returned(saved, monkeypatch):
-    monkeypatch.setattr(timing, "run_isolated", lambda job, *args, **limits: job(*args))
+def test_every_timed_call_is_checked_and_returned(saved, monkeypatch, in_process):
     monkeypatch.setattr(timing, "wait_for_idle_workers", lambda: None)
 
     def timings(text, case=Case.of(9, 9, 9)):  # noqa: B008
         return timing.Timer(saved("a.c", text), beside_blas=True).timings(case, [1], BRIEF)
 
-    for record, samples, cpu, _ in timings(SCALARS):
-        assert (tuple(map(min, samples)), len(cpu)) == (record.rounds, 2)
+    assert [(len(record.rounds), len(cpu)) for record, cpu in timings(SCALARS)] == [(2, 2)] * 2
     # It works in the calls that settle its form, the first one, and the probes.
     tires = C.replace("c) {", "c) { static int calls; if (m == 9 && ++calls > 3) return;")
     record = timings(tires)[0].record
@@ -237,7 +252,7 @@ def test_a_kernel_with_scalars_goes_through_cupy(saved, monkeypatch):
 
 
 @pytest.mark.slow
-def test_bench_times_each_hand_in_in_its_own_dtype(saved, monkeypatch, capsys):
+def test_bench_times_each_hand_in_in_its_own_dtype(saved, monkeypatch, capsys, in_process):
     monkeypatch.setattr("tiers.cli.bench._save", lambda records, *_: found.extend(records))
     saved("a.c", SQUARE), saved("b.py", LISTS)
     found = []
@@ -247,18 +262,9 @@ def test_bench_times_each_hand_in_in_its_own_dtype(saved, monkeypatch, capsys):
     assert "a.c: square_dgemm(n, a, b, c), float64, column-major, adds" in capsys.readouterr().out
 
 
-def strassen(a, b):
-    if any(size % 2 or size < 2 for size in (*a.shape, b.shape[1])):
-        return a @ b
-    (p, q, r, s), (t, u, v, w) = (
-        [x for half in np.vsplit(whole, 2) for x in np.hsplit(half, 2)] for whole in (a, b)
-    )
-    m1, m2, m3, m4 = (p + s) @ (t + w), (r + s) @ t, p @ (u - w), s @ (v - t)
-    m5, m6, m7 = (p + q) @ w, (r - p) @ (t + u), (q - s) @ (v + w)
-    return np.block([[m1 + m4 - m5 + m7, m3 + m5], [m2 + m4, m1 - m2 + m3 + m6]])
-
-
 def test_a_product_can_be_held_to_the_bound_of_strassens_method():
+    strassen = partial(kernels.strassen, levels=1)
+
     def rounded(a, b):
         return strassen(a.astype(np.float16).astype(a.dtype), b)
 

@@ -42,9 +42,11 @@ def test_a_subject_that_cannot_be_loaded_says_why(subject, cause, tmp_path, monk
         HandIn(subject).load()
 
 
-def test_a_job_takes_arrays_and_runs_elsewhere():
-    assert run_isolated(np.ndarray.tolist, np.eye(2), time_limit=600) == [[1, 0], [0, 1]]
-    assert run_isolated(os.getpid, time_limit=600) != os.getpid()
+def test_a_job_takes_and_returns_arrays_and_runs_elsewhere():
+    job = "2 * x, __import__('os').getpid()"
+    doubled, process = run_isolated(eval, job, {"x": np.eye(2)}, time_limit=600)
+    assert doubled.tolist() == [[2, 0], [0, 2]]
+    assert process != os.getpid()
 
 
 def test_what_a_job_starts_ends_with_it():

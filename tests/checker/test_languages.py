@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gpu import double
 
-from checker.hand_ins import CUDA, CYTHON, C, compiler_without_openmp, notebook
+from checker.hand_ins import CUDA, CYTHON, SHORT_CYTHON, C, compiler_without_openmp, notebook
 from tiers import bench
 from tiers.grading.isolation import HandInError
 from tiers.testing import HandIn, check_gemm, compiler
@@ -95,8 +95,9 @@ def test_a_file_that_does_not_load_says_why(load, name, text, words):
 
 @pytest.mark.slow
 def test_cython(load):
-    assert check_gemm(load("my kernel.pyx", CYTHON)).ok
-    assert check_gemm(load("a.ipynb", notebook("%load_ext cython", f"%%cython -a\n{CYTHON}"))).ok
+    assert check_gemm(load("my kernel.pyx", CYTHON, flags=["-O0"])).ok
+    cells = notebook("%load_ext cython", f"%%cython -a\n{SHORT_CYTHON}")
+    assert check_gemm(load("a.ipynb", cells, flags=["-O0"])).ok
 
 
 def test_cuda_runs_on_the_simulator(load):

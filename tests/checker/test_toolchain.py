@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from checker.hand_ins import CUDA, CYTHON, C
+from checker.hand_ins import CUDA, SHORT_CYTHON, C
 from tiers import toolchain
 from tiers.cudasim import compiler as simulator
-from tiers.grading import processes
+from tiers.grading import isolation
 from tiers.learn import assembly, compile_c
 from tiers.testing import HandIn, compiler
 
@@ -50,7 +50,7 @@ def test_with_no_compiler_at_all_the_cure_is_one_line(no_compiler, monkeypatch):
 
 @pytest.mark.parametrize(("status", "cause"), [(0xC0000005, "Segmentation fault"), (3, None)])
 def test_a_crash_on_windows_has_a_name(status, cause):
-    assert processes.cause_of_death(status) == cause
+    assert isolation.cause_of_death(status) == cause
 
 
 CONSTRUCTS = r"""
@@ -125,7 +125,7 @@ def test_zig_builds_each_language_in_any_folder(no_compiler, monkeypatch, suffix
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    text = {".c": SOLUTION.read_text("utf-8"), ".pyx": CYTHON, ".cu": CUDA}[suffix]
+    text = {".c": SOLUTION.read_text("utf-8"), ".pyx": SHORT_CYTHON, ".cu": CUDA}[suffix]
     (path := folder / f"año{suffix}").write_text(text, "utf-8")
     verdict = HandIn(f"{path}:gemm", time_limit=600).check()
     assert verdict.ok, verdict

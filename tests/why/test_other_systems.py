@@ -57,8 +57,7 @@ def test_on_arm_the_product_is_unchanged_and_every_byte_is_counted(tmp_path, mon
     output = subprocess.check_output([QEMU, tmp_path / "a.out", sites])
     counts = np.frombuffer(output, tracing.COUNTS).reshape(1, -1, len(KINDS), len(tracing.REGIONS))
 
-    found = tracing._summed(program, counts)
-    loop = [found["text"][index] for index in found["hot"]]
+    loop = tracing._summed(program, counts, 4).loop.text
     products = [instructions.lanes(x) for x in loop if instructions.MULTIPLY.match(x)]
     assert (products, instructions.chain(loop, {})) == ([4] * 24, instructions.FUSED_LATENCY)
     moved, matrix = counts["bytes"].sum((0, 1)), 96 * 96 * 4

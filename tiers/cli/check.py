@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import tiers
@@ -10,9 +11,11 @@ from tiers.cli import arguments, hand_ins
 from tiers.cli.arguments import UsageError
 from tiers.dispatch import registry
 from tiers.dispatch.storage import write_json
-from tiers.grading.hand_in import HandIn, Verdict, check_isolated, is_hand_in
+from tiers.grading.hand_in import HandIn, Verdict, is_hand_in
+from tiers.grading.isolation import HandInError, run_isolated
 from tiers.grading.languages import LANGUAGES
-from tiers.testing.checker import read_options
+from tiers.testing import check_gemm
+from tiers.testing.cases import Options
 from tiers.testing.subjects import Subject
 
 FORMAT, VERSION = "gemm-tiers-check", 1
@@ -41,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
     rows = []
     for name, subject in {x if isinstance(x, str) else x.name: x for x in subjects}.items():
-        show(name, verdict := check_isolated(subject, options, **hand_ins.limits(args)))
+        show(name, verdict := _check(subject, options, args))
         # The keys "details" and "note" are left out where there are none.
         row = {key: x for key, x in asdict(verdict).items() if x or key not in ("details", "note")}
         rows.append({"subject": name, **row})
@@ -63,9 +66,19 @@ def _subject(word: str, args: argparse.Namespace, options: dict[str, Any]) -> Ha
     if word.lower().partition(":")[0] not in ("auto", *registry.NAMES):
         hand_ins.refuse_other_file(word)
     with arguments.as_usage_error():
-        dtypes, xp = read_options(**options)
-        Subject(word.lower(), xp, 0, args.compute).types(dtypes)
+        Subject(word.lower(), Options(**options)).types()
     return word.lower()
+
+
+def _check(subject: HandIn | str, options: dict[str, Any], args: argparse.Namespace) -> Verdict:
+    if isinstance(subject, HandIn):
+        return subject.check(**options)
+    options = options | {"empty": options["empty"] is not False}  # A tier must take a size of 0.
+    job = partial(check_gemm, subject, **options)
+    try:
+        return Verdict.of(run_isolated(job, **hand_ins.limits(args)))
+    except HandInError as error:
+        return Verdict(error.status, str(error))
 
 
 def show(subject: str, verdict: Verdict) -> None:

@@ -76,7 +76,8 @@ def run(args: argparse.Namespace) -> int:
     done: dict[folders.Entry, Assessment] = {}
 
     def marked() -> list[Row]:
-        found = dict(zip(done, assessment.with_shares(done.values()), strict=True))
+        assessment.compare_with_blas(done.values())
+        found = {entry: each.row for entry, each in done.items()}
         found |= {entry: _row(entry) for entry in entries if entry.problem}
         rows = [replace(row, **x._asdict()) for entry, row in found.items() for x in entry.students]
         return ranking.ranked(rows, cases, scheme)

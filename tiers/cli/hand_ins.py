@@ -15,7 +15,7 @@ from tiers.grading.hand_in import HandIn, split
 from tiers.grading.isolation import MEMORY_LIMIT, TIME_LIMIT
 from tiers.grading.languages import LANGUAGES, is_like_c
 from tiers.testing import compiler
-from tiers.testing.checker import read_options
+from tiers.testing.cases import Options
 
 NO_SANDBOX = "This is no sandbox: a hand-in runs with all of your rights."
 # Beyond this the checker's own reference would use up a hand-in's time.
@@ -62,11 +62,10 @@ def check_options(args: argparse.Namespace, dtypes: Sequence[str] | None) -> dic
             "would be small enough to check in time."
         )
     device = getattr(args, "device", "cpu").lower()
+    chosen = args.contiguous, args.multiple_of, args.empty, args.compute, device, args.seed
     with as_usage_error():
-        read_options(dtypes, args.multiple_of, device, args.seed)
         Fixed.of(args.form)
-    names = ("contiguous", "multiple_of", "empty", "compute", "seed")
-    return {"dtypes": dtypes, "device": device, **{name: getattr(args, name) for name in names}}
+        return vars(Options(dtypes, *chosen))
 
 
 def limits(args: argparse.Namespace) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -66,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"{source} has no lessons. Name a clone of gemm-tiers with --from.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{args.out} exists already. Name a new or empty folder.")
-    files = list(_files(source))
+    found = (path for pattern in COPIED for path in source.glob(pattern) if path.is_file())
+    files = [x.relative_to(source) for x in found if not any(map(x.match, LEFT_OUT))]
     with tempfile.TemporaryDirectory(dir=output_folder(out.parent)) as folder:
         copy = Path(folder, "copy")
         for file in files:
@@ -85,13 +85,6 @@ def run(args: argparse.Namespace) -> int:
         copy.rename(out)
     print(f"wrote {len(lessons)} lessons, the library and its manual to {plain(args.out)}")
     return 0
-
-
-def _files(source: Path) -> Iterator[Path]:
-    for pattern in COPIED:
-        for path in source.glob(pattern):
-            if path.is_file() and not any(map(path.match, LEFT_OUT)):
-                yield path.relative_to(source)
 
 
 def _clean_lesson(path: Path) -> None:

@@ -2,6 +2,6 @@
 
 Read `hand_in` first. `languages` loads each kind of file, `forms` settles how to call it, and
 `isolation` gives it a process of its own. `grade` checks one and has `timing` time it. For a whole
-class, `folders` finds the files, with `archives`, `platforms` and `finding`. `assessment` makes a
-row of each, and `ranking` marks the rows.
+class, `folders` finds the files, with `archives` and `platforms`. `assessment` makes a row of
+each, and `ranking` marks the rows.
 """

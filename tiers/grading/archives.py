@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -88,6 +89,6 @@ def _members(archive: Path) -> Iterator[tuple[str, int, Callable[[], Any] | None
     with zipfile.ZipFile(archive) as zipped:
         for info in zipped.infolist():
             name = info.orig_filename.replace("\\", "/")
-            if not info.flag_bits & UTF8_FLAG:  # Canvas and macOS write UTF-8 and do not say so.
-                name = name.encode("cp437").decode(errors="replace")
+            with suppress(UnicodeError):  # Canvas and macOS write UTF-8 and do not say so.
+                name = name if info.flag_bits & UTF8_FLAG else name.encode("cp437").decode()
             yield name, info.file_size, None if name.endswith("/") else partial(zipped.open, info)

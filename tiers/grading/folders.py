@@ -1,23 +1,27 @@
 """Finds each student's hand-in in a class's folder, or in an archive of one."""
 
 import os
+import re
 import shutil
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
 from tiers.grading import archives
 from tiers.grading.archives import Unpacker
-from tiers.grading.finding import hand_ins_among
 from tiers.grading.isolation import HandInError
-from tiers.grading.languages import LANGUAGES
+from tiers.grading.languages import LANGUAGES, notebook
+from tiers.grading.languages.source import read_text
 from tiers.grading.platforms import COPY_NUMBER, METADATA, Export, Student
 from tiers.testing.compiler import new_folder
 
 #: How many archives may lie inside one another in a student's work.
 MOST_NESTED = 3
+#: The names of files that test a product, and may have one of their own to compare with.
+TESTS = re.compile(r"(?i)(\b|_)(test|bench|ref(?!actor|ine))")
 
 
 class Entry(NamedTuple):
@@ -91,19 +95,19 @@ class _Work:
         self.notes: list[str] = []
 
     def entries(self, function: str | None, pattern: str) -> list[Entry]:
-        """Of several files, take those that define the function. The rest are helpers or tests."""
+        """Return one for each hand-in, or else one that says why there is none."""
         for path, upload in self._under_own_names().items():
             self._add(path, upload.name, 0)
         files, note = self.files, "; ".join(self.notes[:3])
         wanted = [file for file in files if _is_wanted(file, pattern)]
-        names = ", ".join(file.name for file in list(files)[:5])
-        kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
-        problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
-        try:
-            if chosen := wanted and hand_ins_among(wanted, function):
-                return [Entry(self.students, files[x], x, _unreadable(x), note) for x in chosen]
-        except HandInError as error:
-            problem = str(error)
+        if chosen := hand_ins_among(wanted, function):
+            return [Entry(self.students, files[x], x, _unreadable(x), note) for x in chosen]
+        names = ", ".join(file.name for file in list(wanted or files)[:5])
+        if wanted:
+            problem = f"none of its files defines {function or 'gemm or another product'}: {names}"
+        else:
+            kinds = ", ".join(LANGUAGES) if pattern == "*" else pattern
+            problem = f"it has no file to grade ({kinds})" + (f", only {names}" if names else "")
         first = next(iter(self.uploads))
         return [Entry(self.students, first.name, first, f"{note}; {problem}".removeprefix("; "))]
 
@@ -138,6 +142,27 @@ class _Work:
             except ValueError as error:
                 self.notes.append(f"{label}: {error}")
             self._add(folder, label, depth + 1)
+
+
+def hand_ins_among(files: Sequence[Path], function: str | None) -> list[Path]:
+    """Of several files, return those that define `function`. The others are helpers or tests.
+
+    If it is None, they are those that define `gemm`, or else any product in C, C++ or CUDA.
+    """
+    for name in (function or "gemm", function):
+        if found := [file for file in files if len(files) == 1 or _defines(file, name)]:
+            return [file for file in found if not TESTS.search(file.stem)] or found
+    return []
+
+
+def _defines(path: Path, function: str | None) -> bool:
+    """Tell by its text. A file that cannot be read may be the hand-in, so it counts too."""
+    try:
+        whole = notebook.Cell(path.suffix.lower(), read_text(path))
+        cells = notebook.cells(path) if whole.suffix == ".ipynb" else [whole]
+    except (HandInError, OSError):
+        return True
+    return any(cell.defines(function) for cell in cells)
 
 
 def _listed(folder: Path) -> list[Path]:

@@ -8,17 +8,13 @@ kernel that is right in one way here and in another way there fails.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from itertools import permutations, product
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from tiers.grading.isolation import HandInError
-from tiers.testing.cases import random_matrix, rounded_up
-from tiers.testing.frames import Frame, to_host
-from tiers.testing.functions import Form, Function, from_lists
-from tiers.testing.reference import expect
+from tiers.testing.cases import Case, Options, Types, rounded_up
+from tiers.testing.functions import Form, Function
+from tiers.testing.subjects import Subject
 
 #: The form that the track teaches.
 PLAIN = "m,n,k,a,b,c,row-major,assigns"
@@ -138,20 +134,12 @@ def _fitting(
 
 def _share_right(function: Function, m: int, n: int, k: int) -> float:
     """Return the share of one product's elements that it gets right, or -1 if it raises."""
-    rng, form = np.random.default_rng(0), function.form
-    a, b, c = (random_matrix(rng, x, function.dtype, "whole") for x in ((m, k), (k, n), (m, n)))
-    expected = expect(a, b, c.dtype, c=c if form and form.adds else None)
-    if not form or "beta" in form.arguments:
-        c[...] = 0
+    adds = bool(function.form and function.form.adds)
+    case = Case(m, n, k, Types(*[function.dtype] * 3), update=adds)
     # A wrong reading, or a whole tile at an edge, must not end in a crash.
-    room = (max(m, n, k) + 256) ** 2 if form else 0
-    xp = import_module("cupy") if function.device == "gpu" else np
-    arrays = [
-        Frame(x, "contiguous", xp, sentinel=0, guard=room, by_columns=function.order == "F").array
-        for x in (a, b, c)
-    ]
-    try:
-        result = to_host(from_lists(function(*arrays), c.shape, c.dtype))
-        return 1 - float(expected.wrong(result).mean()) if result.shape == c.shape else 0
-    except Exception:  # Anyone's function may raise anything.
-        return -1
+    room = (max(m, n, k) + 256) ** 2 if function.form else 0
+    if not (symptom := Subject(function, Options()).attempt(case, guard=room, sentinel=0)):
+        return 1
+    if symptom.expected and symptom.result.shape == (m, n):
+        return 1 - float(symptom.expected.wrong(symptom.result).mean())
+    return -1 if symptom.kind in ("exception", "kernel fault") else 0

@@ -1,20 +1,20 @@
 """`HandIn`, a file named as ``FILE`` or ``FILE:FUNCTION``, and the `Verdict` of its check."""
 
-import json
 import os
+import pickle
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tiers.grading import forms, languages
 from tiers.grading.isolation import MEMORY_LIMIT, TIME_LIMIT, HandInError, run_isolated
 from tiers.grading.languages import LANGUAGES
 from tiers.grading.languages.source import Source, read_text
 from tiers.testing import compiler
-from tiers.testing.cases import EMPTY_SHAPES, Case, Types
-from tiers.testing.checker import check_gemm, read_options
+from tiers.testing.cases import EMPTY_SHAPES, Case, Options, Types
+from tiers.testing.checker import check_gemm
 from tiers.testing.functions import Function
 from tiers.testing.report import Failure, Report
 from tiers.testing.subjects import Subject
@@ -54,6 +54,12 @@ class Verdict:
     form: str = ""
     dtype: str = ""
     note: str = ""
+
+    @classmethod
+    def of(cls, report: Report, **more: Any) -> Self:
+        """Sum up what `check_gemm` found."""
+        message = f"{report.cases} cases" if report else report.failures[0].cause
+        return cls("passed" if report else "failed", message, report.cases, report.failures, **more)
 
     @property
     def ok(self) -> bool:
@@ -136,12 +142,24 @@ class HandIn:
         By default `dtypes` is the hand-in's own, and a size of 0 that it cannot take gets only a
         note. With ``empty=True`` that is a failure.
         """
-        return check_isolated(self, options, **self.limits)
+        # The process may never return, so before each call it writes down all that it knows.
+        checked, diary = Options(**options), compiler.saved("diary", "")
+        try:
+            verdict: Verdict = self.isolated(_check, checked, diary, environment=LITTERED_HEAP)
+        except HandInError as error:
+            notes = diary.read_bytes()
+            verdict, call = pickle.loads(notes) if notes else (Verdict("error", ""), "")
+            message = f"{error}. Its last call was {call}" if call else str(error)
+            if verdict:  # Only the empty cases were left.
+                return replace(verdict, note=f"{NO_EMPTY}: {message}")
+            return replace(verdict, status=error.status, message=message, details=error.details)
+        return verdict
 
-    def prepare(self) -> None:
-        """Get its compiler ready, since what that needs on first use must not count as its time."""
-        if self.suffix != ".py":
+    def isolated(self, job: Callable[..., Any], *args: Any, **settings: Any) -> Any:
+        """Return ``job(self, *args)`` from `run_isolated`, by default within its own limits."""
+        if self.suffix != ".py":  # What its compiler needs on first use must not count as its time.
             compiler.prepare("C" if self.suffix in (".c", ".pyx", ".ipynb") else "C++")
+        return run_isolated(job, self, *args, **self.limits | settings)
 
     def source(self, checking: bool = False) -> Source:
         """Read the file."""
@@ -167,60 +185,24 @@ class HandIn:
         return forms.settle(readings, self.fixed, dtype, multiple_of)
 
 
-def check_isolated(subject: HandIn | str, options: dict[str, Any], **limits: Any) -> Verdict:
-    """Check a hand-in or a tier in a new process."""
-    options = options | {"dtypes": read_options(**options)[0]}
-    if isinstance(subject, HandIn):
-        subject.prepare()
-    # The process may never return, so it writes down its last call, and all that it knows so far.
-    last_call, so_far = compiler.saved("last_call", ""), compiler.saved("so_far", "{}")
-    try:
-        found = run_isolated(
-            _check, subject, options, last_call, so_far, environment=LITTERED_HEAP, **limits
-        )
-    except HandInError as error:
-        call, found = last_call.read_text("utf-8"), json.loads(so_far.read_bytes() or "{}")
-        message = f"{error}. Its last call was {call}" if call else str(error)
-        if "status" in found:  # Only the empty cases were left.
-            found["note"] = f"{NO_EMPTY}: {message}"
-        else:
-            found |= {"status": error.status, "message": message, "details": error.details}
-    return Verdict(**found | {"failures": [Failure(**x) for x in found.get("failures", [])]})
-
-
-def _check(
-    subject: HandIn | str, options: dict[str, Any], last_call: Path, so_far: Path
-) -> dict[str, Any]:
-    if isinstance(subject, str):
-        options["empty"] = options.get("empty") is not False
-        return _fields(check_gemm(subject, **options))
+def _check(hand_in: HandIn, options: Options, diary: Path) -> Verdict:
+    verdict, asked, unit = Verdict("error", ""), options.dtypes, options.multiple_of
 
     def note(a: Any, b: Any) -> None:
-        last_call.write_text(f"m={a.shape[0]}, n={b.shape[1]}, k={a.shape[1]}, {a.dtype}", "utf-8")
+        call = f"m={a.shape[0]}, n={b.shape[1]}, k={a.shape[1]}, {a.dtype}"
+        diary.write_bytes(pickle.dumps((verdict, call)))
 
-    asked, unit, empty = options["dtypes"], options.get("multiple_of", 1), options.get("empty")
-    function = subject.load(True, dtype=asked and asked[0], multiple_of=unit, watch=note)
-    found = {"form": str(function), "dtype": function.dtype}
-    so_far.write_text(json.dumps(found), "utf-8")
+    function = hand_in.load(True, dtype=asked and asked[0], multiple_of=unit, watch=note)
+    verdict = replace(verdict, form=str(function), dtype=function.dtype)
     if function.form and asked and function.dtype not in asked:
-        last_call.write_bytes(b"")  # No call is to blame.
-        raise HandInError(f"wrong arguments: it takes {function.dtype}, and must take {asked[0]}")
-    # Of several dtypes, compiled code is checked in the one that it has.
-    options |= {"dtypes": None if function.form else asked, "empty": bool(empty)}
-    found |= _fields(report := check_gemm(function, **options))
-    if report and empty is None and unit == 1:
-        so_far.write_text(json.dumps(found), "utf-8")
-        tried = Subject(function, read_options(**options)[1], 0)
+        message = f"wrong arguments: it takes {function.dtype}, and must take {asked[0]}"
+        return replace(verdict, message=message)
+    report = check_gemm(function, **vars(options))
+    verdict = Verdict.of(report, form=verdict.form, dtype=verdict.dtype)
+    if verdict and options.empty is None and unit == 1:
+        tried = Subject(function, options)
         for shape in EMPTY_SHAPES:
             case = tried.fitted(Case(*shape, Types(*[function.dtype] * 3)))
             if symptom := tried.attempt(case):
-                return found | {"note": f"{NO_EMPTY}: with {case}, {symptom.text}"}
-    return found
-
-
-def _fields(report: Report) -> dict[str, Any]:
-    status, message = (
-        ("passed", f"{report.cases} cases") if report else ("failed", report.failures[0].cause)
-    )
-    failures = list(map(asdict, report.failures))
-    return {"status": status, "message": message, "cases": report.cases, "failures": failures}
+                return replace(verdict, note=f"{NO_EMPTY}: with {case}, {symptom.text}")
+    return verdict

@@ -11,18 +11,16 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import gcd
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
+from tiers.bench.cases import Case
 from tiers.grading import languages
 from tiers.grading.hand_in import HandIn
-from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.isolation import HandInError
 from tiers.grading.languages import notebook
-from tiers.grading.languages.source import Source
+from tiers.grading.timing import unit_of
 from tiers.testing.compiler import without_comments
 
 #: The names of libraries' products, in Python.
@@ -41,50 +39,41 @@ FEW_CALLS = 3
 MOST_LINES = 50_000
 
 
-class LibraryUse(NamedTuple):
-    """`extent` is "only" if a library does the whole product, "partly", or "" for not at all."""
+def library_use(hand_in: HandIn, case: Case) -> tuple[str, str]:
+    """Return "only" if a library does the whole product, or "partly", or ""; and what is called.
 
-    extent: str = ""
-    calls: str = ""
-
-
-def library_use(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> LibraryUse:
-    """Read compiled code. Watch Python on one product, so that its own tests do not count."""
-    source = hand_in.source()
-    if hand_in.suffix == ".ipynb":
-        source = notebook.home_of(source)
-    if languages.is_like_c(source.path.suffix) or source.path.suffix.lower() == ".pyx":
-        return _read(source)
-    try:
-        return LibraryUse(*run_isolated(_watch, hand_in, shape, dtype, **hand_in.limits))
-    except HandInError:  # The timing reports a failure on this shape.
-        return LibraryUse()
-
-
-def _read(source: Source) -> LibraryUse:
-    if source.path.suffix.lower() == ".pyx":
-        code = re.sub(r'(?s:""".*?""")|#.*', "", source.text)
+    Compiled code is read. Python is watched on one product, so that its own tests do not count.
+    """
+    source = notebook.home_of(hand_in.source()) if hand_in.suffix == ".ipynb" else hand_in.source()
+    if languages.is_like_c(source.path.suffix):
+        calls, only = _read(without_comments(source.text))
+    elif source.path.suffix.lower() == ".pyx":
+        calls, only = _read(re.sub(r'(?s:""".*?""")|#.*', "", source.text))
     else:
-        code = without_comments(source.text)
+        try:
+            calls, only = hand_in.isolated(_watch, case)
+        except HandInError:  # The timing reports a failure on this shape.
+            return "", ""
+    return ("only" if only else "partly", ", ".join(calls)) if calls else ("", "")
+
+
+def _read(code: str) -> tuple[list[str], bool]:
     calls = sorted({found[0].strip(" .(") for found in COMPILED_PRODUCTS.finditer(code)})
-    if not calls:
-        return LibraryUse()
     # A product takes three loops. Fewer than two can only clear or copy.
-    loops = len(re.findall(r"\b(for|while)\b", code))
-    return LibraryUse("partly" if loops > 1 else "only", ", ".join(calls))
+    return calls, len(re.findall(r"\b(for|while)\b", code)) < 2
 
 
 class _SeenEnough(BaseException):
     """Ends the call that is being watched."""
 
 
-def _watch(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> LibraryUse:
+def _watch(hand_in: HandIn, case: Case) -> tuple[list[str], bool]:
     """Call the function, and count how often each line that calls a library runs."""
-    function, (m, n, k) = hand_in.load(dtype=dtype, multiple_of=gcd(*shape, 64)), shape
+    function = hand_in.load(dtype=case.dtype, multiple_of=unit_of(case))
     homes = (hand_in.path.resolve().parent, hand_in.folder)
     call: Any = function.call.func if isinstance(function.call, partial) else function.call
     if name := _library_name(call, getattr(call, "__name__", ""), homes):
-        return LibraryUse("only", name)  # as in gemm = np.matmul
+        return [name], True  # as in gemm = np.matmul
 
     calls_of_line: dict[tuple[CodeType, int], list[str]] = {}
     calls, lines = Counter[str](), 0
@@ -102,12 +91,10 @@ def _watch(hand_in: HandIn, shape: tuple[int, int, int], dtype: str) -> LibraryU
     call = getattr(function.call, "py_func", function.call)  # Numba's source, before compiling
     sys.settrace(trace)
     with suppress(_SeenEnough):
-        replace(function, call=call)(np.ones((m, k), dtype), np.ones((k, n), dtype))
+        replace(function, call=call)(*case.operands()[:2])
     sys.settrace(None)
-    if not calls:
-        return LibraryUse()
-    only = max(calls.values()) <= FEW_CALLS and sum(map(bool, calls_of_line.values())) <= FEW_CALLS
-    return LibraryUse("only" if only else "partly", ", ".join(calls))
+    places = sum(map(bool, calls_of_line.values()))
+    return list(calls), max([places, *calls.values()]) <= FEW_CALLS
 
 
 def _calls_in(frame: FrameType, homes: tuple[Path, ...]) -> list[str]:

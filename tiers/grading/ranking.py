@@ -1,7 +1,7 @@
 """A class's results: a `Row` for each hand-in, their order, and the files that hold them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ STATUSES = ("passed", "failed", "timeout", "crash", "error")
 NEARLY_RIGHT = ("empty matrix", "ragged edge", "k tail")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Row:
     """One hand-in of one student. docs/api.md describes the fields."""
 
@@ -47,6 +47,11 @@ class Row:
     #: What only the JSON file holds.
     evidence: dict[str, Any] = field(default_factory=dict)
 
+    def remark(self, note: str) -> None:
+        """Add to its `note`, unless that says so already."""
+        if note not in self.note:
+            self.note = f"{self.note}; {note}".removeprefix("; ")
+
     @property
     def remarks(self) -> str:
         """What a marker, or the student, should know of it."""
@@ -71,38 +76,31 @@ class Scheme(NamedTuple):
 
 
 def ranked(rows: Sequence[Row], cases: Sequence[Case], scheme: Scheme) -> list[Row]:
-    """Sort the rows, give them points, and rank those that are right, timed and no library's.
+    """Give the rows points and sort them. Rank those that are right, timed and no library's.
 
     A rank is one more than the number of hand-ins of its dtype that are clearly faster, so others
     tie. Those that were timed only on the small size come last, and get no points for speed.
     """
     asked = " ".join(case.name for case in cases)
     rivals = [row for row in rows if row.gflops and row.library != "only"]
-
-    def marked(row: Row) -> Row:
-        full = row.timed_on == asked
-        best = full, row.gflops_high or 0
-        alike = (x for x in rivals if x.dtype == row.dtype)
-        ahead = sum((x.timed_on == asked, x.gflops_low or 0) > best for x in alike)
-        low, high = (scheme.points(row, x if full else None) for x in (row.gflops_low, best[1]))
-        return replace(row, rank=1 + ahead if row in rivals else None, points=high, points_low=low)
+    for row in rows:
+        ends = (row.gflops_low, row.gflops_high) if row.timed_on == asked else (None, None)
+        row.points_low, row.points = (scheme.points(row, gflops) for gflops in ends)
+    for row in rivals:
+        others = [(x.timed_on == asked, x.gflops_low) for x in rivals if x.dtype == row.dtype]
+        row.rank = 1 + sum(worst > (row.timed_on == asked, row.gflops_high) for worst in others)
 
     def order(row: Row) -> tuple[Any, ...]:
         place = row.rank is None, row.dtype, row.rank, row.library == "only"
         return STATUSES.index(row.status), *place, -(row.gflops or 0)
 
-    return sorted(map(marked, rows), key=order)
+    return sorted(rows, key=order)
 
 
 def save(stem: Path, rows: Sequence[Row], about: dict[str, Any]) -> list[Path]:
     """Write the rows as CSV and as JSON, which has `about` too. Return the two files."""
     created, machine = datetime.now(UTC).isoformat(timespec="seconds"), hardware.describe()
-    about = {
-        "release": tiers.__version__,
-        "created": created,
-        "machine": machine._asdict(),
-        **about,
-    }
+    about = dict(release=tiers.__version__, created=created, machine=machine._asdict(), **about)
     names = [column.name for column in fields(Row) if column.name != "evidence"]
     found = [{name: getattr(row, name) for name in names} | row.evidence for row in rows]
     write_json(json_path := stem.with_suffix(".json"), FORMAT, VERSION, about | {"results": found})

@@ -2,36 +2,38 @@
 
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tiers.bench import results
 from tiers.bench.cases import Case
 from tiers.bench.records import Record
 from tiers.bench.subjects import Subject, subject
 from tiers.bench.timing import Effort, at_most, wait_for_idle_workers
 from tiers.bench.trials import Trial, run_trials
 from tiers.grading.hand_in import HandIn
-from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.isolation import HandInError
 
 # The clock for CPU time is coarse, so a subject may seem to use this many times its cores.
 SLACK = 1.25
+#: How far that clock may be behind.
+CPU_TICK = 1 / 64 if sys.platform == "win32" else 0
 
 
 class Timing(NamedTuple):
-    """All that was measured of one subject."""
+    """A record, and for each of its rounds the least CPU seconds of one call."""
 
     record: Record
-    #: For each round, the seconds of each call in it. Very short calls are averaged in runs.
-    samples: Sequence[Sequence[float]] = ()
-    #: For each round, the least CPU seconds of one call.
     cpu: Sequence[float] = ()
-    #: Its CPU time over the time that passed. On a busy machine that is less than its threads.
-    cores: float = 0
+
+    def by_cpu_time(self) -> Record:
+        """Return the record of one thread, without the time in which others had its core."""
+        rounds = zip(self.record.rounds, self.cpu, strict=True)
+        return replace(self.record, rounds=tuple(min(x, y + CPU_TICK) or x for x, y in rounds))
 
 
 @dataclass
@@ -51,48 +53,41 @@ class Timer:
 
     def timings(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Timing]:
         """Time it on `case`, unless it hung, or did not load, on one that was no larger."""
-        trial = Trial(
-            subject("auto", self.hand_in.name)._replace(role="function"), case, threads[0]
-        )
+        own, limits = subject("auto", self.hand_in.name), self.hand_in.limits
+        trial = Trial(own._replace(role="function"), case, threads[0])
         if self.hopeless and trial.record().flops >= self.hopeless.flops:
             trial.stop("skipped", f"it failed on {self.hopeless.case}")
             return [Timing(trial.record())]
         # Our own repeats and our own arrays must not be what runs into a limit.
-        limits = self.hand_in.limits.copy()
-        limits["memory_limit"] += case.bytes_needed
+        memory = limits["memory_limit"] + case.bytes_needed
         budget = min(effort.budget_seconds, limits["time_limit"] / 4 / len(threads))
-        effort = effort._replace(budget_seconds=budget)
-        self.hand_in.prepare()
+        job = case, threads, effort._replace(budget_seconds=budget), self.beside_blas
         wait_for_idle_workers()
         try:
-            found = run_isolated(self._job, case, threads, effort, **limits)
+            return list(self.hand_in.isolated(_time, *job, memory_limit=memory))
         except HandInError as error:
             trial.stop("failed", str(error))
             if error.status != "crash":  # A crash may be due to this one shape.
                 self.hopeless = trial.record()
             return [Timing(trial.record())]
-        return [Timing(results.from_row(row), *rest) for row, *rest in found]
 
-    def _job(self, case: Case, threads: Sequence[int], effort: Effort) -> list[Any]:
-        function = self.hand_in.load(
-            dtype=case.dtype, multiple_of=unit_of(case, effort.multiple_of)
-        )
-        subjects = [subject(function, self.hand_in.name)]
-        if self.beside_blas:
-            subjects.append(subject("bare-cublas" if function.device == "gpu" else "numpy"))
-        trials = [
-            Metered(x, case, count) for x in subjects for count in (threads if x.threaded else [1])
-        ]
-        run_trials(trials, effort)
-        return [(results.to_row(row), *rest) for row, *rest in map(Metered.timing, trials)]
+
+def _time(
+    hand_in: HandIn, case: Case, threads: Sequence[int], effort: Effort, beside_blas: bool
+) -> list[Timing]:
+    function = hand_in.load(dtype=case.dtype, multiple_of=unit_of(case, effort.multiple_of))
+    subjects = [subject(function, hand_in.name)]
+    if beside_blas:
+        subjects.append(subject("bare-cublas" if function.device == "gpu" else "numpy"))
+    trials = [Metered(x, case, n) for x in subjects for n in (threads if x.threaded else [1])]
+    run_trials(trials, effort)
+    return [trial.timing() for trial in trials]
 
 
 def form_of(hand_in: HandIn, case: Case, in_its_dtype: bool) -> tuple[str, str]:
     """Return the form in which it will be timed, in words, and its dtype. The case may fix that."""
-    hand_in.prepare()
     try:
-        dtype = case.dtype if in_its_dtype else None
-        form, dtype = run_isolated(_form, hand_in, dtype, unit_of(case), **hand_in.limits)
+        form, dtype = hand_in.isolated(_form, case.dtype if in_its_dtype else None, unit_of(case))
     except HandInError:  # Its timing will say why.
         return "", case.dtype
     return form, dtype
@@ -141,9 +136,5 @@ class Metered(Trial):
             # The mean counts our own work between its calls too, which is on one thread.
             seconds, cpu = map(sum, zip(*chain(*self.samples), strict=True))
             charge = max(math.ceil(cores), round(cpu / seconds)) / self.threads
-        return Timing(
-            replace(record, rounds=tuple(charge * x for x in record.rounds)),
-            [[charge * seconds for seconds, _ in block] for block in self.samples],
-            [min(cpu for _, cpu in block) for block in self.samples],
-            cores,
-        )
+        record = replace(record, rounds=tuple(charge * x for x in record.rounds))
+        return Timing(record, [min(cpu for _, cpu in block) for block in self.samples])

@@ -1,4 +1,4 @@
-"""The cases that the checker tries, and the numbers in them."""
+"""The options of a check, the cases that it tries, and the numbers in them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tiers.core.errors import UnsupportedError
 from tiers.core.rules import DTYPE_NAMES, as_dtype
+from tiers.dispatch import registry
 from tiers.testing.frames import LAYOUTS
 from tiers.testing.functions import Form
 from tiers.testing.reference import finfo
@@ -20,6 +22,8 @@ from tiers.testing.reference import finfo
 ONE_TERM_SLACK = 1024
 # The long sum is left out where sizes must be such large multiples that it has more terms.
 MOST_TERMS = 2**29
+# No function is tried at an edge beyond this.
+LARGEST_MULTIPLE = 4096
 EMPTY_SHAPES = [(m, n, k) for m, n, k in product((0, 2), (0, 3), (0, 2)) if not m * n * k]
 
 #: Names of dtypes that are common outside NumPy.
@@ -38,6 +42,41 @@ def dtype_name(dtype: DTypeLike) -> str:
         if (name := as_dtype(meant).name) in DTYPE_NAMES:
             return name
     raise TypeError(f"gemm has no dtype {str(dtype)!r}. Choose from {', '.join(DTYPE_NAMES)}.")
+
+
+@dataclass
+class Options:
+    """The options of `check_gemm`. A bad one is refused, and `dtypes` becomes a list of names."""
+
+    dtypes: Any = None
+    contiguous: bool = False
+    multiple_of: int = 1
+    #: None gives no size of 0, as False does. A hand-in is then tried on those apart.
+    empty: bool | None = None
+    compute: Any = None
+    device: str = "cpu"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value, least in (("multiple_of", self.multiple_of, 1), ("seed", self.seed, 0)):
+            if not isinstance(value, (int, np.integer)) or value < least:
+                raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        self.multiple_of = unit = int(self.multiple_of)
+        if unit > LARGEST_MULTIPLE:
+            raise ValueError(f"multiple_of can be at most {LARGEST_MULTIPLE}, not {unit}.")
+        if self.dtypes is not None:
+            given = [self.dtypes] if isinstance(self.dtypes, str | type | np.dtype) else self.dtypes
+            self.dtypes = list(dict.fromkeys(map(dtype_name, given)))
+        if self.dtypes == []:
+            raise ValueError(
+                "dtypes is empty, so nothing would be checked. Name one, or pass None."
+            )
+        if self.compute not in (None, "strassen"):
+            raise ValueError(f"compute must be 'strassen' or None, not {self.compute!r}.")
+        if self.device not in ("cpu", "gpu", "cuda"):
+            raise ValueError(f"device must be 'cpu' or 'gpu', not {self.device!r}.")
+        if self.device != "cpu" and (why := registry.load("cuda").missing(None)):
+            raise UnsupportedError(f"cannot check on the GPU: {why}.")
 
 
 class Types(NamedTuple):
@@ -114,25 +153,17 @@ def rounded_up(sizes: Iterable[int], unit: int) -> tuple[int, ...]:
 
 
 def generate(
-    reach: Reach,
-    types: Types,
-    *,
-    tier: bool,
-    form: Form | None,
-    contiguous: bool,
-    multiple_of: int,
-    seed: int,
-    empty: bool = True,
+    reach: Reach, types: Types, options: Options, tier: bool, form: Form | None
 ) -> list[Case]:
     """Return the cases for one set of dtypes, smallest first."""
-    rng = np.random.default_rng(seed)
-    layouts: Sequence[str] = LAYOUTS[:1] if contiguous else LAYOUTS
+    rng, multiple_of = np.random.default_rng(options.seed), options.multiple_of
+    layouts: Sequence[str] = LAYOUTS[:1] if options.contiguous else LAYOUTS
     if form:
         layouts = layouts[: 2 if "lda" in form.arguments else 1]
     sizes = {
         rounded_up((shape[1],) * 3 if form and form.square else shape, multiple_of)
         for shape in shapes(reach)
-        if (empty and multiple_of == 1) or 0 not in shape
+        if (options.empty and multiple_of == 1) or 0 not in shape
     }
 
     def pick(*choices: Any) -> Any:
@@ -168,7 +199,7 @@ def generate(
     if tier:
         for trans_a, trans_b in product("NTC", repeat=2):
             cases.append(dress(m, n, k, "random", trans_a=trans_a, trans_b=trans_b))
-        for broadcast in (None,) if contiguous else (None, "a", "b"):
+        for broadcast in (None,) if options.contiguous else (None, "a", "b"):
             cases.append(dress(m, n, k, "random", batch=3, broadcast=broadcast))
     else:
         cases += [dress(m, n, k, "random", again=name) for name in "ab"]

@@ -1,23 +1,15 @@
 """`check_gemm`: try every case, then shrink and diagnose the first that fails."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from tiers.core.errors import UnsupportedError
-from tiers.dispatch.registry import load
-from tiers.testing.cases import Case, dtype_name, generate
+from tiers.testing.cases import Case, Options, generate
 from tiers.testing.diagnosis import diagnose
 from tiers.testing.report import Failure, Report
 from tiers.testing.shrinking import Trials, shrink
 from tiers.testing.subjects import Subject, Symptom
-
-# No function is tried at an edge beyond this.
-LARGEST_MULTIPLE = 4096
 
 
 def check_gemm(
@@ -80,63 +72,25 @@ def check_gemm(
     """
     if not isinstance(subject, str) and not callable(subject):
         raise TypeError(f"subject must be a tier's name or a function(a, b), not {subject!r:.40}.")
-    names, xp = read_options(dtypes, multiple_of, device, seed, compute)
-    unit, tried = int(multiple_of), Subject(subject, xp, seed, compute)
-    all_types = tried.types(names)
-
-    count, failures = 0, []
+    options = Options(dtypes, contiguous, multiple_of, empty, compute, device, seed)
+    tried = Subject(subject, options)
+    all_types, count, failures = tried.types(), 0, []
     for types in all_types:
-        cases = generate(
-            tried.reach(types),
-            types,
-            tier=tried.tier is not None,
-            form=tried.form,
-            contiguous=contiguous,
-            multiple_of=unit,
-            seed=seed,
-            empty=empty,
-        )
-        for case in cases:
+        for case in generate(tried.reach(types), types, options, not tried.function, tried.form):
             count += 1
             if symptom := tried.attempt(case):
-                failures.append(_investigate(Trials(tried, unit, case, symptom), case, symptom))
+                failures.append(_investigate(tried, case, symptom))
                 break
     failures.sort(key=lambda failure: failure.m * failure.n * failure.k)
     return Report(tried.name, tuple(dict.fromkeys(x.a for x in all_types)), count, failures)
 
 
-def _investigate(trials: Trials, case: Case, symptom: Symptom) -> Failure:
+def _investigate(subject: Subject, case: Case, symptom: Symptom) -> Failure:
+    trials = Trials(subject, case, symptom)
     case = shrink(trials, case)
     symptom = trials.symptom(case) or symptom
     cause, advice = diagnose(trials, case, symptom)
-    case, text = trials.subject.fitted(case), symptom.text
+    case, text = subject.fitted(case), symptom.text
     if symptom.operands and all(0 < x.size <= 4 for x in symptom.operands):
         text += ", for a={} and b={}".format(*(x.tolist() for x in symptom.operands))
     return Failure(case.m, case.n, case.k, case.types.a, str(case), text, cause, advice)
-
-
-def read_options(
-    dtypes: Any = None,
-    multiple_of: int = 1,
-    device: str = "cpu",
-    seed: int = 0,
-    compute: str | None = None,
-    **others: Any,
-) -> tuple[list[str] | None, ModuleType]:
-    """Refuse a bad option of `check_gemm`. Return the names of the dtypes, and NumPy or CuPy."""
-    for name, value, least in (("multiple_of", multiple_of, 1), ("seed", seed, 0)):
-        if not isinstance(value, (int, np.integer)) or value < least:
-            raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    if multiple_of > LARGEST_MULTIPLE:
-        raise ValueError(f"multiple_of can be at most {LARGEST_MULTIPLE}, not {multiple_of}.")
-    if isinstance(dtypes, (str, type, np.dtype)):
-        dtypes = [dtypes]
-    if dtypes is not None and not (dtypes := list(dict.fromkeys(map(dtype_name, dtypes)))):
-        raise ValueError("dtypes is empty, so nothing would be checked. Name one, or pass None.")
-    if compute not in (None, "strassen"):
-        raise ValueError(f"compute must be 'strassen' or None, not {compute!r}.")
-    if device not in ("cpu", "gpu", "cuda"):
-        raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}.")
-    if device != "cpu" and (why := load("cuda").missing(None)):
-        raise UnsupportedError(f"cannot check on the GPU: {why}.")
-    return dtypes, np if device == "cpu" else import_module("cupy")

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec
@@ -30,6 +29,8 @@ FILL_LOCALS = "-ftrivial-auto-var-init=pattern"
 OPENMP = "-fopenmp"
 STAND_IN = toolchain.HERE / "openmp"
 COMMENT_OR_STRING = re.compile(r"""(?s)/\*.*?\*/|//[^\r\n]*|"(?:\\.|[^"\\\n])*"|'\\?.'""")
+#: What is built to try some flags.
+TRIAL = "#ifdef _OPENMP\n#include <omp.h>\n#endif\nint main(void) { return 0; }\n"
 #: Takes the assembly that was made of a file, and the file. Returns assembly to link in its place.
 Edit = Callable[[str, Path], str]
 
@@ -38,21 +39,16 @@ def link(
     source: Path, flags: Sequence[str] = (), *, program: bool = False, edit: Edit | None = None
 ) -> Path:
     """Turn C or C++ into a shared library beside it, or a `program`, and return its path."""
-    system = toolchain.SYSTEM
-    built = source.with_suffix(system.program_suffix if program else system.suffix)
-    kind = [] if program else toolchain.library_flags(built)
-    stand_in = ["-x", "c", str(STAND_IN / "stand_in.c"), "-pthread"] * _needs_stand_in(flags)
     if edit:  # A table of jumps may have entries that are too small for the edited code.
         assembly = translate(source, [*flags, "-S", "-g1", "-fno-jump-tables"])
         text, source = edit(assembly, source), source.with_name(f"{source.name}.s")
         source.write_text(text, encoding="utf-8")
-    _compile(source, [*kind, *flags, *stand_in], built)
-    return built
+    return _link(source, _with_openmp(flags, linking=True), program)
 
 
 def translate(source: Path, flags: Sequence[str]) -> str:
     """Return the text that the compiler makes of a C file, with the flag -E or -S."""
-    _compile(source, flags, text := source.with_suffix(".txt"))
+    _build(source, _with_openmp(flags), text := source.with_suffix(".txt"))
     return text.read_text("utf-8", errors="replace")
 
 
@@ -75,47 +71,27 @@ def load_extension(name: str, path: Path) -> ModuleType:
 
 def refusal(flags: Sequence[str], *, program: bool = False) -> str | None:
     """Return what the compiler says against these flags, if it cannot build anything with them."""
-    if list(flags) == [OPENMP] and has_own_openmp():
-        return None
-    return _refusal(tuple(flags), program, _settings())
+    return _refusal("trial.c", _with_openmp(flags, linking=True), program, _settings())
 
 
 def has_own_openmp() -> bool:
     """Tell whether the compiler comes with OpenMP. If not, a Clang gets our stand-in for it."""
-    return not toolchain.is_zig("C") and _builds_openmp(_settings())
+    return not toolchain.is_zig("C") and _refusal("trial.c", (OPENMP,), False, _settings()) is None
 
 
 def prepare(language: toolchain.Language) -> None:
     """Let zig build its own libraries now, which takes minutes the first time."""
-    if toolchain.is_zig(language) and not toolchain.missing(language):
-        _prepare(language)
+    if toolchain.is_zig(language):
+        _refusal("trial.c" if language == "C" else "trial.cpp", (), False, _settings())
 
 
 @cache
-def _prepare(language: toolchain.Language) -> None:
-    source = saved("empty.c", "int nothing;\n")
-    built = source.with_suffix(toolchain.SYSTEM.suffix)
-    words = [*toolchain.library_flags(built), source.name, "-o", built.name]
-    with suppress(CompileError):  # The build that follows will say why.
-        toolchain.build(language, words, source.parent)
-
-
-def _compile(source: Path, flags: Sequence[str], built: Path) -> None:
-    if _needs_stand_in(flags):
-        ours = ["-Xclang", OPENMP, f"-I{STAND_IN}", f"-DGEMM_TIERS_CORES={default_threads()}"]
-        flags = [*(flag for flag in flags if flag != OPENMP), *ours]
-    _build(source, flags, built)
-
-
-def _build(source: Path, flags: Sequence[str], built: Path) -> None:
-    language: toolchain.Language = "C++" if source.name.endswith((".cpp", ".cpp.s")) else "C"
-    users = toolchain.split(os.environ.get("CFLAGS" if language == "C" else "CXXFLAGS", ""))
-    words = [*FLAGS, source.name, *users, *flags, "-o", built.name]
-    toolchain.build(language, words, source.parent)
-
-
-def _needs_stand_in(flags: Sequence[str]) -> bool:
-    return OPENMP in flags and not has_own_openmp()
+def _refusal(name: str, flags: tuple[str, ...], program: bool, settings: object) -> str | None:
+    try:
+        _link(saved(name, TRIAL), flags, program)
+    except (CompileError, OSError) as error:
+        return str(error).removeprefix("the code does not compile:\n").strip()
+    return None
 
 
 def _settings() -> tuple[str, ...]:
@@ -123,23 +99,27 @@ def _settings() -> tuple[str, ...]:
     return (*toolchain.command("C"), os.environ.get("CFLAGS", ""))
 
 
-@cache
-def _builds_openmp(settings: tuple[str, ...]) -> bool:
-    source = saved("openmp.c", "#include <omp.h>\nint main() { return omp_get_num_procs(); }\n")
-    try:
-        _build(source, [OPENMP], source.with_suffix(".exe"))
-    except (CompileError, OSError):
-        return False
-    return True
+def _with_openmp(flags: Sequence[str], linking: bool = False) -> tuple[str, ...]:
+    """Put our stand-in in the place of `OPENMP`, if the compiler lacks that."""
+    if OPENMP not in flags or has_own_openmp():
+        return tuple(flags)
+    ours = ["-Xclang", OPENMP, f"-I{STAND_IN}", f"-DGEMM_TIERS_CORES={default_threads()}"]
+    ours += ["-x", "c", str(STAND_IN / "stand_in.c"), "-pthread"] * linking
+    return (*(flag for flag in flags if flag != OPENMP), *ours)
 
 
-@cache
-def _refusal(flags: tuple[str, ...], program: bool, settings: tuple[str, ...]) -> str | None:
-    try:
-        link(saved("empty.c", "int main(void) { return 0; }\n"), flags, program=program)
-    except (CompileError, OSError) as error:
-        return str(error).removeprefix("the code does not compile:\n").strip()
-    return None
+def _link(source: Path, flags: Sequence[str], program: bool) -> Path:
+    system = toolchain.SYSTEM
+    built = source.with_suffix(system.program_suffix if program else system.suffix)
+    _build(source, flags if program else [*toolchain.library_flags(built), *flags], built)
+    return built
+
+
+def _build(source: Path, flags: Sequence[str], built: Path) -> None:
+    language: toolchain.Language = "C++" if source.name.endswith((".cpp", ".cpp.s")) else "C"
+    users = toolchain.split(os.environ.get("CFLAGS" if language == "C" else "CXXFLAGS", ""))
+    words = [*FLAGS, source.name, *users, *flags, "-o", built.name]
+    toolchain.build(language, words, source.parent)
 
 
 def without_comments(code: str) -> str:

@@ -15,8 +15,8 @@ DRAWS, FEW_TERMS = 16, 5000
 class Trials:
     """Tries cases on a subject, each only once. Sizes are multiples of `unit`."""
 
-    def __init__(self, subject: Subject, unit: int, failed: Case, symptom: Symptom) -> None:
-        self.subject, self.unit = subject, unit
+    def __init__(self, subject: Subject, failed: Case, symptom: Symptom) -> None:
+        self.subject, self.unit = subject, subject.options.multiple_of
         self._seen: dict[Case, Symptom | None] = {failed: symptom}
 
     def symptom(self, case: Case, **changes: Any) -> Symptom | None:

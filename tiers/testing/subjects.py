@@ -1,11 +1,9 @@
 """The subject of a check, a tier or a function: which sizes matter to it, and trying one case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from traceback import extract_tb
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +12,8 @@ from numpy.typing import NDArray
 from tiers.core.errors import UnsupportedError
 from tiers.core.rules import DTYPE_NAMES, as_dtype
 from tiers.dispatch import explain, gemm
-from tiers.testing.cases import ONE_TERM_SLACK, Case, Reach, Types, one_term_operands, random_matrix
+from tiers.testing import cases
+from tiers.testing.cases import Case, Options, Reach, Types
 from tiers.testing.frames import Frame, to_host
 from tiers.testing.functions import Function, from_lists
 from tiers.testing.litter import littered
@@ -38,59 +37,51 @@ LITTER = 0x7B
 class Symptom(NamedTuple):
     """What went wrong in one case."""
 
-    kind: str  # a key of diagnosis.PLAIN_ADVICE
+    kind: str  # a key of diagnosis.ADVICE
     text: str
-    result: NDArray[Any] | None = None
-    operands: tuple[NDArray[Any], ...] = ()
+    #: If it gave a result: that, the operands, and what it should have been.
+    result: NDArray[Any] = np.empty(0)
+    operands: tuple[NDArray[Any], NDArray[Any]] | None = None
+    expected: Expected | None = None
 
 
 class Subject:
-    """A tier's name or a function, which takes the arrays of `xp`, NumPy or CuPy."""
+    """A tier's name or a function. Only compiled code has a `form`."""
 
-    def __init__(
-        self,
-        subject: str | Callable[..., Any],
-        xp: ModuleType,
-        seed: int,
-        compute: Any = None,
-    ) -> None:
-        self._xp, self._seed, self._compute = xp, seed, compute
-        self.tier = subject if isinstance(subject, str) else None
-        self.function = None if isinstance(subject, str) else Function.of(subject)
-        if self.function and self.function.device == "gpu":
-            self._xp = import_module("cupy")
-        self.name = self.function.name if self.function else str(subject)
-        self.form = self.function.form if self.function else None
-        self.raw = self.form is not None
+    def __init__(self, subject: str | Callable[..., Any], options: Options) -> None:
+        self.options = options
+        self.function = function = None if isinstance(subject, str) else Function.of(subject)
+        self.name, self.form = (function.name, function.form) if function else (str(subject), None)
+        self.square = bool(self.form and self.form.square)
+        on_gpu = options.device != "cpu" or (function and function.device == "gpu")
+        self._xp = import_module("cupy") if on_gpu else np
 
-    def types(self, dtypes: Sequence[str] | None) -> list[Types]:
+    def types(self) -> list[Types]:
         """Return the dtypes to try. A tier may refuse only those that nobody asked for."""
-        usual = [self.function.dtype] if self.function else DTYPE_NAMES
-        plain = [Types(x, x, x) for x in dtypes or usual]
-        if self.raw and (others := [x.a for x in plain if x.a not in usual]):
-            raise UnsupportedError(f"{self.name} takes {usual[0]}, not {others[0]}.")
-        if self.tier is None:
-            return plain
-        taken = []
+        asked = self.options.dtypes
+        if self.function:  # Of several dtypes, compiled code is tried in the one that it has.
+            names = asked if asked and not self.form else [self.function.dtype]
+            return [Types(x, x, x) for x in names]
+        plain, taken = [Types(x, x, x) for x in asked or DTYPE_NAMES], []
         refusals: dict[str, UnsupportedError] = {}
-        for types in plain + [x for x in MIXED_TYPES if dtypes is None or x.a in dtypes]:
+        for types in plain + [x for x in MIXED_TYPES if not asked or x.a in asked]:
             try:
                 self._full_name(types)
                 taken.append(types)
             except UnsupportedError as refusal:
                 refusals.setdefault(types.a, refusal)
-        for dtype in dtypes or ([] if taken else ["float32"]):
+        for dtype in asked or ([] if taken else ["float32"]):
             if not any(types.a == dtype for types in taken):
                 raise refusals[dtype]
         return taken
 
     def _full_name(self, types: Types) -> str:
         a, b = (self._xp.asarray(np.ones((64, 64), as_dtype(x))) for x in types[:2])
-        return explain(a, b, out_dtype=types.out, tier=self.name, compute=self._compute).tier
+        return explain(a, b, out_dtype=types.out, tier=self.name, compute=self.options.compute).tier
 
     def reach(self, types: Types) -> Reach:
         """Return the edges of a tier's own tiles and blocks, or the usual ones for a function."""
-        tier, _, variant = self._full_name(types).partition(":") if self.tier else ("", "", "")
+        tier, _, variant = ("" if self.function else self._full_name(types)).partition(":")
         if tier == "naive":
             return Reach(({4}, {4}, {4}), (9, 9, 300), (3, 2, 5), 4)
         if tier == "cudasim":  # Each simulated block is slow, so these go just past one.
@@ -115,72 +106,73 @@ class Subject:
         if self.function and self.function.device == "simulator":  # Each simulated block is slow.
             usual = {4, 8, 16, 32, 64, 128}
             return Reach((usual, usual, usual), (130, 133, 67), (3, 2, 5), 32)
-        if self.form and self.form.square:  # No shape is thin, so large sizes are costly.
+        if self.square:  # No shape is thin, so large sizes are costly.
             return Reach((set(), {x for x in usual if x <= 256}, set()), (9, 530, 9), (9,) * 3, 64)
         # C gets a larger cube than three Python loops could finish in seconds.
-        return Reach((usual,) * 3, (261, 530, 523), (3, 2, 5), 256 if self.raw else 64, 100_003)
+        return Reach((usual,) * 3, (261, 530, 523), (3, 2, 5), 256 if self.form else 64, 100_003)
 
     def fitted(self, case: Case) -> Case:
         """Return the case that is really tried: a function with one size gets n for all three."""
-        return replace(case, m=case.n, k=case.n) if self.form and self.form.square else case
+        return replace(case, m=case.n, k=case.n) if self.square else case
 
-    def attempt(self, case: Case, draw: int = 0, litter: int = LITTER) -> Symptom | None:
+    def attempt(
+        self, case: Case, draw: int = 0, litter: int = LITTER, **framing: Any
+    ) -> Symptom | None:
         """Try `case` on its own numbers, of which each `draw` gives another set.
 
         `litter` fills its arrays from ``np.empty``. If that is 0, so is a C function's c.
+        `framing` has more arguments for each `Frame`.
         """
-        case = self.fitted(case)
-        rng = np.random.default_rng([self._seed, draw, case.m, case.n, case.k])
-        batch, dtype = (case.batch,) if case.batch else (), as_dtype(case.types.out)
-
-        def numbers(name: str, dtype: str, *shape: int) -> NDArray[Any]:
-            stack = () if case.broadcast == name else batch
-            return random_matrix(rng, (*stack, *shape), dtype, case.values)
-
-        a, b = (
-            numbers("a", case.types.a, case.m, case.k),
-            numbers("b", case.types.b, case.k, case.n),
-        )
-        if case.values == "one term":
-            one_term_operands(rng, a, b)
-        old, update = numbers("out", case.types.out, case.m, case.n), dict[str, Any]()
-        if case.update and (case.out_layout or self.form):
-            alpha, beta = self.form.scalars(*case.scalars) if self.form else case.scalars
-            update = {"alpha": alpha, "beta": beta, "c": old.copy()}
-        if self.function and not (update and self.function.blank == 0):
-            old[...] = self.function.blank if litter else 0
-        elif not update and dtype.kind not in "iu":
-            old[...] = np.nan
-        terms = min(case.k, ONE_TERM_SLACK) if case.values == "one term" else None
-        expected = expect(a, b, dtype, terms=terms, compute=self._compute, **update)
-
-        values = {"a": _stored(a, case.trans_a), "b": _stored(b, case.trans_b)}
-        framed = partial(
-            Frame, xp=self._xp, raw=self.raw, by_columns=bool(self.form and self.form.by_columns)
-        )
-        frames = {"a": framed(values["a"], case.a_layout), "b": framed(values["b"], case.b_layout)}
+        (a, b, c), expected = self._numbers(case := self.fitted(case), draw, litter)
+        stored = {"a": _stored(a, case.trans_a), "b": _stored(b, case.trans_b)}
+        by_columns = bool(self.form and self.form.by_columns)
+        framing |= {"xp": self._xp, "raw": bool(self.form), "by_columns": by_columns}
+        layouts = {"a": case.a_layout, "b": case.b_layout}
+        frames = {name: Frame(stored[name], layouts[name], **framing) for name in "ab"}
         if case.out_layout or (self.function and self.function.writes):
-            values[name := "c" if self.function else "out"] = old
-            frames[name] = framed(old, case.out_layout or "contiguous", output=True)
-        arrays = {name: frame.array for name, frame in frames.items()}
-
+            stored[name := "c" if self.function else "out"] = c
+            frames[name] = Frame(c, case.out_layout or "contiguous", output=True, **framing)
+        arrays = [frame.array for frame in frames.values()]
         try:
             with littered(litter):
                 if case.again:
-                    arrays[case.again][...] = self._xp.asarray(-values[case.again])
-                    self._call(case, *arrays.values())
-                    for name, x in arrays.items():
-                        x[...] = self._xp.asarray(values[name])
-                returned = self._call(case, *arrays.values())
+                    frames[case.again].array[...] = self._xp.asarray(-stored[case.again])
+                    self._call(case, *arrays)
+                    for array, x in zip(arrays, stored.values(), strict=True):
+                        array[...] = self._xp.asarray(x)
+                returned = self._call(case, *arrays)
             if returned is None:
                 return Symptom("wrong shape", "it returned None, not the product")
-            result = np.array(to_host(from_lists(returned, expected.value.shape, dtype)))
+            result = np.array(to_host(from_lists(returned, expected.value.shape, expected.dtype)))
         except Exception as error:
-            if self.raw:  # It has no Python of its own, so the simulator or the GPU raised this.
+            if self.form:  # It has no Python of its own, so the simulator or the GPU raised this.
                 return Symptom("kernel fault", " ".join(str(error).split()))
             return Symptom("exception", _describe(error))
-        symptom = _judge(result, expected.exactly() if case.values == "whole" else expected, frames)
-        return symptom and symptom._replace(result=result, operands=(a, b))
+        symptom = _judge(result, expected, frames)
+        return symptom and symptom._replace(result=result, operands=(a, b), expected=expected)
+
+    def _numbers(self, case: Case, draw: int, litter: int) -> tuple[tuple[Any, Any, Any], Expected]:
+        """Return a, b and what the result's array holds at the start, and what it should become."""
+        rng = np.random.default_rng([self.options.seed, draw, case.m, case.n, case.k])
+
+        def matrix(name: str, *shape: int) -> NDArray[Any]:
+            stack = (case.batch,) if case.batch and case.broadcast != name else ()
+            return cases.random_matrix(rng, stack + shape, getattr(case.types, name), case.values)
+
+        a, b, terms = matrix("a", case.m, case.k), matrix("b", case.k, case.n), None
+        if case.values == "one term":
+            cases.one_term_operands(rng, a, b)
+            terms = min(case.k, cases.ONE_TERM_SLACK)
+        c, update = matrix("out", case.m, case.n), dict[str, Any]()
+        if case.update and (case.out_layout or self.form):
+            alpha, beta = self.form.scalars(*case.scalars) if self.form else case.scalars
+            update = {"alpha": alpha, "beta": beta, "c": c}
+        expected = expect(a, b, c.dtype, terms=terms, compute=self.options.compute, **update)
+        if self.function and not (update and self.function.blank == 0):
+            c[...] = self.function.blank if litter else 0
+        elif not update and c.dtype.kind not in "iu":
+            c[...] = np.nan
+        return (a, b, c), expected.exactly() if case.values == "whole" else expected
 
     def _call(self, case: Case, a: Any, b: Any, out: Any = None) -> Any:
         if self.function:
@@ -192,7 +184,7 @@ class Subject:
             options |= {"alpha": case.scalars[0], "beta": case.scalars[1], "c": out}
         if out is None and len(set(case.types)) > 1:
             options["out_dtype"] = case.types.out
-        result = gemm(a, b, out=out, tier=self.name, compute=self._compute, **options)
+        result = gemm(a, b, out=out, tier=self.name, compute=self.options.compute, **options)
         return result if out is None else out
 
 

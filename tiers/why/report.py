@@ -110,8 +110,6 @@ def explain(hand_in: HandIn, shape: Shape, gflops: float | None = None) -> Repor
 
 def _measure(hand_in: HandIn, case: Case) -> float:
     (timing,) = Timer(hand_in).timings(case, [1], Effort(rounds=5, budget_seconds=1))
-    if not (record := timing.record).ok:
+    if not (record := timing.by_cpu_time()).ok:
         raise HandInError(f"{record.status}: {record.note}")
-    # On a busy machine it had a core for only part of the time, so we count its own time.
-    seconds = min(timing.cpu) if timing.cores < 0.9 and all(timing.cpu) else record.seconds
-    return record.flops / seconds / 1e9
+    return record.gflops

@@ -20,7 +20,7 @@ from tiers import toolchain
 from tiers.bench.cases import Case
 from tiers.bench.timing import at_most
 from tiers.grading.hand_in import HandIn
-from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.isolation import HandInError
 from tiers.grading.timing import unit_of
 from tiers.packed.machine import cache_sizes
 from tiers.testing import compiler
@@ -130,20 +130,15 @@ def trace(
     With `most`, take a sample with warm caches instead, in no more than that many accesses.
     Each thread has its own caches, of the bytes in `caches` or else like this CPU's.
     """
-    hand_in.prepare()
-    sizes = caches or cache_sizes()
-    found = run_isolated(_follow, hand_in, shape, threads, sizes, most, **hand_in.limits)
-    counts = np.array(found.pop("counts"), np.int64).view(COUNTS)[..., 0]
-    return Trace(**found | {x: np.array(found[x]) for x in ("lines", "runs")}, counts=counts)
+    found: Trace = hand_in.isolated(_follow, shape, threads, caches or cache_sizes(), most)
+    return found
 
 
 def _follow(
     hand_in: HandIn, shape: Shape, threads: int, caches: Sequence[int], most: int | None
-) -> dict[str, Any]:
-    for_zig = ["-Xclang", "-no-implicit-float"] * toolchain.is_zig(
-        "C"
-    )  # It ignores our first flag.
-    model = build("model.c", [*NO_VECTORS, *for_zig])
+) -> Trace:
+    for_zig = ["-Xclang", "-no-implicit-float"]  # It ignores the first of our flags.
+    model = build("model.c", [*NO_VECTORS, *for_zig * toolchain.is_zig("C")])
     program = Program(ctypes.cast(model.note, ctypes.c_void_p).value or 0)
     hand_in.folder, hand_in.edit = compiler.new_folder(), program.rewrite
     function = hand_in.load(multiple_of=unit_of(Case.of(*shape)))
@@ -191,26 +186,21 @@ def _follow(
     if hand_in.suffix == ".pyx":  # The lines are those of the C that Cython wrote.
         program.lines = [0] * len(program.lines)
     used = ctypes.c_int64.in_dll(model, "used").value
-    return _summed(program, counts[1 if most else 0, :used]) | {"itemsize": dtype.itemsize}
+    return _summed(program, counts[1 if most else 0, :used], dtype.itemsize)
 
 
-def _summed(program: Program, counts: NDArray[np.void]) -> dict[str, Any]:
+def _summed(program: Program, counts: NDArray[np.void], itemsize: int) -> Trace:
     """Add up the threads, and keep the instructions that ran."""
     total = counts.view(np.int64).sum(0).view(COUNTS)
     for name in ("address", "stride"):
         total[name] = np.take_along_axis(counts[name], counts["runs"].argmax(0)[None], 0)[0]
     blocks = [range(*ends) for ends in pairwise([*program.starts, len(program.text)])]
     runs = np.repeat(total["runs"][program.starts, BLOCK, 0], list(map(len, blocks)))
-    ran, (hot, alike) = np.flatnonzero(runs), _hot_loop(program, blocks, runs)
-    return {
-        "text": [program.text[i] for i in ran],
-        "lines": [program.lines[i] for i in ran],
-        "runs": runs[ran].tolist(),
-        "counts": total[ran, ..., None].view(np.int64).tolist(),
-        "threads": counts["bytes"].sum((1, 2, 3)).tolist(),
-        "hot": np.searchsorted(ran, hot).tolist(),
-        "alike": np.searchsorted(ran, alike).tolist(),
-    }
+    ran = np.flatnonzero(runs)
+    hot, alike = (np.searchsorted(ran, x).tolist() for x in _hot_loop(program, blocks, runs))
+    text, lines = [program.text[i] for i in ran], np.take(program.lines, ran)
+    accessed = counts["bytes"].sum((1, 2, 3)).tolist()
+    return Trace(text, lines, runs[ran], total[ran], itemsize, hot, alike, accessed)
 
 
 def _hot_loop(program: Program, blocks: list[range], runs: Integers) -> tuple[list[int], list[int]]:

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tiers.grading.isolation import HandInError
+from tiers.grading.isolation import HandInError, die_of
 from tiers.grading.languages import declarations
 from tiers.grading.languages.declarations import CALLER, WANTED, Declaration
 from tiers.grading.languages.source import Source, header_folders, openmp_note, read_text
-from tiers.grading.processes import die_of
 from tiers.testing import compiler
 from tiers.testing.frames import GUARD
 from tiers.testing.functions import Function

@@ -42,27 +42,12 @@ typedef long long int64_t; typedef unsigned long long uint64_t;
 #include <stdint.h>
 #endif
 """
+#: The macros that say how to launch a kernel, and their defaults.
+MACROS = {"BLOCK_X": 16, "BLOCK_Y": 1, "TILE_M": "BLOCK_Y", "TILE_N": "BLOCK_X", "SHARED_BYTES": 0}
 # This follows the hand-in's code. A macro may be any expression, so the compiler works them out.
-ENDING = """
-#ifndef BLOCK_X
-#define BLOCK_X 16
-#ifndef BLOCK_Y
-#define BLOCK_Y 16
-#endif
-#endif
-#ifndef BLOCK_Y
-#define BLOCK_Y 1
-#endif
-#ifndef TILE_M
-#define TILE_M BLOCK_Y
-#endif
-#ifndef TILE_N
-#define TILE_N BLOCK_X
-#endif
-#ifndef SHARED_BYTES
-#define SHARED_BYTES 0
-#endif
-extern "C" __global__ void read_macros(int* macros_) {
+ENDING = "#if !defined BLOCK_X && !defined BLOCK_Y\n#define BLOCK_Y 16\n#endif\n"
+ENDING += "".join(f"#ifndef {name}\n#define {name} {x}\n#endif\n" for name, x in MACROS.items())
+ENDING += """extern "C" __global__ void read_macros(int* macros_) {
     macros_[0] = BLOCK_X; macros_[1] = BLOCK_Y;
     macros_[2] = TILE_M; macros_[3] = TILE_N; macros_[4] = SHARED_BYTES;
 }
@@ -86,7 +71,7 @@ def load(source: Source) -> list[Function]:
         raise HandInError(f"{source.path} has no kernel {declared.name!r}, and that launches none")
     if any(x.stars == 2 for x in declared.parameters):
         raise HandInError(f"wrong arguments in {declared.name}: {declarations.WANTED}")
-    if declared.is_kernel and "template" in declared.definition.head:
+    if declared.is_kernel and "template" in declared.head:
         raise HandInError(
             f"{declared.name} is a template, so it needs a host function to launch it"
         )

@@ -16,10 +16,10 @@ WANTED = (
 )
 #: The names of functions that set up, test or time a product, and so take the same parameters.
 TESTS = re.compile(
-    r"(?i)^(alloc|init|fill|free|print|setup)|(^|_)(test|time)|check|verif|valid|compare|bench"
+    r"(?i)^(alloc|init|fill|free|print|setup)|(^|_)(test|time(?!s))|check|verif|valid|compare|bench"
 )
 #: The names of products that are there to be compared with.
-REFERENCES = re.compile(r"(?i)(^|_)(ref|gold)|reference|naive|baseline")
+REFERENCES = re.compile(r"(?i)(^|_)(ref(?!actor|ine)|gold)|reference|naive|baseline")
 C_TYPES = {"matrix": "void *", "size": "long long", "scalar": "double"}
 DIRECTIVE = r"(?m)^[ \t]*#(?:.*\\\n)*.*"
 INSIDE = r"(?:[^()]|\((?:[^()]|\([^()]*\))*\))*"  # what stands between a pair of parentheses
@@ -51,20 +51,16 @@ class Parameter(NamedTuple):
 class Declaration(NamedTuple):
     """A product's function. It has several `forms` if the text does not say which matrix is c."""
 
-    definition: Definition
+    name: str
+    head: str
     parameters: list[Parameter]
     dtype: str
     forms: list[Form]
 
     @property
-    def name(self) -> str:
-        """The function's name."""
-        return self.definition.name
-
-    @property
     def is_kernel(self) -> bool:
         """Whether it is a CUDA kernel."""
-        return "__global__" in self.definition.head
+        return "__global__" in self.head
 
     def adapter(self, code: str, cpp: bool) -> str:
         """Return the text of ``hand_in``, which follows `code` and calls the function.
@@ -131,7 +127,7 @@ def products(code: str, cuda: bool = False) -> list[Declaration]:
     helpers = {word for x in found for word in used_by(x.name, code) - {x.name}}
     found = [x for x in found if x.name not in helpers] or found
     found = [x for x in found if not REFERENCES.search(x.name)] or found
-    found = [x for x in found if "static" not in x.definition.head.split()] or found
+    found = [x for x in found if "static" not in x.head.split()] or found
     return list({x.name: x for x in found}.values())
 
 
@@ -181,7 +177,7 @@ def _read(definition: Definition, code: str) -> Declaration | None:
     forms = [Form(x) for x in _roles([x for x in parameters if x.kind != "stream"]) if is_whole(x)]
     if not forms or len(types) > 1:
         return None
-    return Declaration(definition, parameters, DTYPES[types.pop()], forms)
+    return Declaration(definition.name, definition.head, parameters, DTYPES[types.pop()], forms)
 
 
 def _roles(parameters: Sequence[Parameter]) -> Iterator[tuple[str, ...]]:

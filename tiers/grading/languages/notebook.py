@@ -16,13 +16,11 @@ from types import ModuleType
 from typing import NamedTuple
 from unittest.mock import MagicMock
 
-from IPython.core.inputtransformer2 import TransformerManager
-
 from tiers.grading import languages
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages import declarations
 from tiers.grading.languages.python import MODULE
-from tiers.grading.languages.source import Source
+from tiers.grading.languages.source import Source, read_text
 from tiers.testing.functions import Function
 
 #: The magics that run their text as Python.
@@ -38,6 +36,15 @@ class Cell(NamedTuple):
     #: The kind of file that it stands for, or "" if it is Python that the notebook runs.
     suffix: str
     text: str
+
+    def defines(self, name: str | None) -> bool:
+        """Tell by the text whether it has that function. None is `gemm`, or in C any product."""
+        wanted = name or "gemm"
+        if not languages.is_like_c(self.suffix):
+            return bool(re.search(rf"(?m)^((cp)?def [^(]*\b{wanted}\s*\(|{wanted}\s*=)", self.text))
+        if name is None and declarations.products(self.text, self.suffix == ".cu"):
+            return True
+        return any(x.name == wanted for x in declarations.definitions(self.text))
 
 
 class Statement(NamedTuple):
@@ -72,37 +79,28 @@ def load(source: Source) -> list[Function]:
 
 def home_of(source: Source) -> Source:
     """Return the cell that defines the function if it stands for a file, or else the notebook."""
-    for name, cell in product([source.function or "gemm", source.function], cells(source)[::-1]):
-        if defines(*cell, name):
+    names = source.function or "gemm", source.function
+    for name, cell in product(names, reversed(cells(source.path))):
+        if cell.defines(name):
             path = source.path.with_suffix(cell.suffix)
             return source._replace(path=path, text=cell.text) if cell.suffix else source
     return source
 
 
-def defines(suffix: str, text: str, name: str | None) -> bool:
-    """Tell by the text whether a cell, or a file that ends in `suffix`, defines a function."""
-    if languages.is_like_c(suffix):
-        if name is None:
-            return bool(declarations.products(text, suffix == ".cu")) or defines(
-                suffix, text, "gemm"
-            )
-        return any(x.name == name for x in declarations.definitions(text))
-    name = name or "gemm"
-    return bool(re.search(rf"^((cp)?def [^(]*\b{name}\s*\(|{name}\s*=)", text, re.MULTILINE))
-
-
-def cells(source: Source) -> list[Cell]:
+def cells(path: Path) -> list[Cell]:
     """Return the notebook's code cells."""
     try:
-        stored = json.loads(source.text)["cells"]
+        stored = json.loads(read_text(path))["cells"]
         texts = ["".join(cell["source"]) for cell in stored if cell["cell_type"] == "code"]
     except (ValueError, KeyError, TypeError):
-        raise HandInError(f"{source.path} is not a Jupyter notebook") from None
+        raise HandInError(f"{path} is not a Jupyter notebook") from None
     return list(map(_cell, texts))
 
 
 def _cell(text: str) -> Cell:
     """Have IPython turn its own syntax, such as ``!ls``, ``len?`` and magics, into calls."""
+    from IPython.core.inputtransformer2 import TransformerManager  # It is slow to import.
+
     with suppress(SyntaxError, ValueError):  # `_statements` reports it, if it matters.
         text = TransformerManager().transform_cell(text)  # type: ignore[no-untyped-call]
         match _magic(ast.parse(text).body):
@@ -126,12 +124,12 @@ def _magic(nodes: list[ast.stmt]) -> list[str]:
 
 
 def _statements(source: Source) -> Iterator[Statement]:
-    for number, cell in enumerate(cells(source), 1):
+    for number, cell in enumerate(cells(source.path), 1):
         where = f"<code cell {number}>"
         try:
             nodes = [] if cell.suffix else ast.parse(cell.text, where).body
         except SyntaxError as error:
-            if defines(*cell, source.function):
+            if cell.defines(source.function):
                 raise HandInError(f"SyntaxError: {error}") from None
             continue
         for node in nodes:
