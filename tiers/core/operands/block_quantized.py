@@ -252,14 +252,15 @@ def quantize_blocks(x: NDArray[Any], bits: int, axis: object, block: int) -> Blo
     along = normalize_axis_index(int(axis), x.ndim)
     lines = np.atleast_2d(np.moveaxis(x, along, -1))
     *others, k = lines.shape
-    codes = np.empty((*others, -(-k // block), block), np.uint8)
+    # The middle code stands for 0, and pads the last block.
+    codes = np.full((*others, -(-k // block), block), 1 << bits - 1, np.uint8)
     scale = np.empty(codes.shape[:-1], np.float32)
-    # A piece at a time, so that an x of another dtype is never converted whole.
-    step = 64 * math.ceil(2**12 / max(k, 1))
+    # A piece at a time, so that x is never converted whole, and is transposed within the cache.
+    step = 8 * math.ceil(2**12 / max(k, 1))
     for item in np.ndindex(*others[:-1]):
         for start in range(0, others[-1], step):
             piece = (*item, slice(start, start + step))
             with np.errstate(over="ignore"):
-                values = np.require(lines[piece], np.float32, ["ALIGNED"])
+                values = np.ascontiguousarray(lines[piece].astype(np.float32))
             round_blocks(values, bits, codes[piece], scale[piece])
     return BlockQuantized._of_parts(Parts(bits, codes, scale), x.shape, along)

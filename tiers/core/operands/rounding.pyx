@@ -14,18 +14,13 @@ NOT_FINITE = (
 )
 
 cdef enum:
-    LANES = 32  # the most lines that are rounded side by side
-    LONGEST_BLOCK = 256
     TRIALS = 13  # scales that are tried for a block of int4
+    LANES = 16  # They are tried side by side, in whole vectors.
 
 
 cdef inline float nearest(float x, float low, float high) noexcept nogil:
     """Round half to even, within limits. Near 1.5 * 2**23 a float32 holds no fraction."""
     return min(max((x + <float>12582912) - <float>12582912, low), high)
-
-
-cdef inline float larger(float x, float y) noexcept nogil:
-    return x if fabsf(x) > fabsf(y) else y
 
 
 cdef inline uint32_t bits_of(float x) noexcept nogil:
@@ -42,6 +37,16 @@ cdef inline float float_of(uint32_t bits) noexcept nogil:
 
 cdef inline float shorten(float x, int low_bits) noexcept nogil:
     return float_of(bits_of(x) >> low_bits << low_bits)
+
+
+cdef inline (float, float) range_of(const float* x, Py_ssize_t n) noexcept nogil:
+    """Return the lowest and the highest of `x` and 0. With a NaN in `x`, one of them is NaN."""
+    # The bits of positive floats are ordered as their values are, with NaN above infinity.
+    cdef int32_t above = 0, below = 0
+    for i in range(n):
+        above = max(above, <int32_t>bits_of(x[i]))
+        below = max(below, <int32_t>bits_of(-x[i]))
+    return -float_of(below), float_of(above)
 
 
 # A scale for each row
@@ -81,13 +86,8 @@ cdef bint round_row(
     const float* x, Py_ssize_t n, bint symmetric, uint8_t* data, float* scale, int32_t* zero_point
 ) noexcept nogil:
     """Return False if a number is too large, or NaN."""
-    # The bits of positive floats are ordered as their values are, with NaN above infinity.
-    cdef int32_t above = 0, below = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        above = max(above, <int32_t>bits_of(x[i]))
-        below = max(below, <int32_t>bits_of(-x[i]))
-    cdef double high = float_of(above), low = -float_of(below)
+    cdef double low, high
+    low, high = range_of(x, n)
     if not (high <= FLT_MAX / 2 and low >= -FLT_MAX / 2):
         return False
 
@@ -104,48 +104,36 @@ cdef bint round_row(
 # A scale for each block
 
 
-def round_blocks(const float[:, :] x, int bits, uint8_t[:, :, ::1] codes, float[:, ::1] scales):
+def round_blocks(const float[:, ::1] x, int bits, uint8_t[:, :, ::1] codes, float[:, ::1] scales):
     """Round the rows of `x` into `codes`, of shape (rows, blocks, block), and `scales`."""
-    cdef float values[LONGEST_BLOCK][LANES]
-    cdef float extreme[LANES]
-    cdef float scale[LANES]
-    cdef float middle = 1 << bits - 1, value, inverse
-    cdef Py_ssize_t size = codes.shape[2], first, lines, block, start, p, lane
+    cdef Py_ssize_t size = codes.shape[2], row, block, start
     with nogil:
-        for first from 0 <= first < x.shape[0] by LANES:
-            lines = min(LANES, x.shape[0] - first)
+        for row in range(codes.shape[0]):
             for block in range(codes.shape[1]):
                 start = block * size
-                for lane in range(lines):
-                    extreme[lane] = 0
-                    for p in range(size):
-                        value = 0
-                        if start + p < x.shape[1]:
-                            value = x[first + lane, start + p]
-                        if not fabsf(value) <= FLT_MAX:
-                            raise ValueError(NOT_FINITE)
-                        values[p][lane] = value
-                for p in range(size):
-                    for lane in range(lines):
-                        extreme[lane] = larger(values[p][lane], extreme[lane])
-
-                if bits == 4:
-                    search_scales(values, lines, size, extreme, scale)
-                for lane in range(lines):
-                    if bits == 8:  # So short a scale times any code is an exact float32.
-                        scale[lane] = shorten(max(fabsf(extreme[lane]) / 127, FLT_MIN), 8)
-                    scales[first + lane, block] = scale[lane] if extreme[lane] else 0
-                    inverse = 1 / scale[lane]
-                    for p in range(size):
-                        value = nearest(values[p][lane] * inverse, -middle, middle - 1)
-                        codes[first + lane, block, p] = <uint8_t>(value + middle)
+                scales[row, block] = round_block(
+                    &x[row, start], min(size, x.shape[1] - start), bits, &codes[row, block, 0]
+                )
 
 
-cdef void search_scales(
-    float[LONGEST_BLOCK][LANES] values, Py_ssize_t lines, Py_ssize_t size, const float* extreme,
-    float* best,
-) noexcept nogil:
-    """Choose each block's scale for int4. `extreme` is its value of the largest magnitude.
+cdef float round_block(const float* x, Py_ssize_t n, int bits, uint8_t* codes) except? -1 nogil:
+    """Write the codes, and return their scale."""
+    low, high = range_of(x, n)
+    if not (high <= FLT_MAX and low >= -FLT_MAX):
+        raise ValueError(NOT_FINITE)
+    cdef float extreme = high if high >= -low else low, scale
+    if bits == 4:
+        scale = best_scale(x, n, extreme)
+    else:  # So short a scale times any code is an exact float32.
+        scale = shorten(max(fabsf(extreme) / 127, FLT_MIN), 8)
+    cdef float middle = 1 << bits - 1, inverse = 1 / scale
+    for i in range(n):
+        codes[i] = <int>(nearest(x[i] * inverse, -middle, middle - 1) + middle)
+    return scale if extreme else 0
+
+
+cdef float best_scale(const float* x, Py_ssize_t n, float extreme) noexcept nogil:
+    """Choose a block's scale for int4. `extreme` is its value of the largest magnitude.
 
     The integers run from -8 to 7, so the scale gets the sign that sends `extreme` to the longer
     side. Of several scales from extreme / -7 to extreme / -8.5, the one with the least weighted
@@ -154,30 +142,26 @@ cdef void search_scales(
     Each squared error is weighted by the magnitude of its value. Plain least squares would rather
     clip a block's large values, which gave a language model a worse perplexity than Q4_0's.
     """
-    cdef float scale[LANES]
-    cdef float inverse[LANES]
-    cdef float squares[LANES]
-    cdef float worst[LANES]
-    cdef float least[LANES]
+    cdef float[LANES] scale, inverse, squares, worst
     cdef float steps, value, error, unit
-    cdef Py_ssize_t trial, p, lane
+    cdef int trial, best = 0
+    for trial in range(LANES):
+        steps = 7 + <float>trial / 8
+        value = copysignf(max(fabsf(extreme) / steps, FLT_MIN), -extreme)
+        scale[trial] = shorten(value, 16)  # It is stored as bfloat16.
+        inverse[trial], squares[trial], worst[trial] = 1 / scale[trial], 0, 0
+    for i in range(n):
+        for trial in range(LANES):
+            value = x[i] * inverse[trial]
+            error = fabsf(value - nearest(value, -8, 7))
+            squares[trial] += fabsf(value) * error * error
+            worst[trial] = max(worst[trial], error)
     for trial in range(TRIALS):
-        steps = 7 + trial / 8.0
-        for lane in range(lines):
-            scale[lane] = copysignf(max(fabsf(extreme[lane]) / steps, FLT_MIN), -extreme[lane])
-            scale[lane] = shorten(scale[lane], 16)  # It is stored as bfloat16.
-            inverse[lane], squares[lane], worst[lane] = 1 / scale[lane], 0, 0
-        for p in range(size):
-            for lane in range(lines):
-                value = values[p][lane] * inverse[lane]
-                error = fabsf(value - nearest(value, -8, 7))
-                squares[lane] += fabsf(value) * error * error
-                worst[lane] = max(worst[lane], error)
-        for lane in range(lines):
-            unit = fabsf(scale[lane] / extreme[lane])  # Relative errors cannot overflow.
-            error = squares[lane] * unit * unit * unit
-            if trial == 0 or (
-                error < least[lane] and 14 * worst[lane] * unit <= 1
-                and fabsf(<float>8 * scale[lane]) < INFINITY
-            ):
-                least[lane], best[lane] = error, scale[lane]
+        unit = fabsf(scale[trial] / extreme)  # Relative errors cannot overflow.
+        squares[trial] = squares[trial] * unit * unit * unit
+        if (
+            squares[trial] < squares[best] and 14 * worst[trial] * unit <= 1
+            and fabsf(<float>8 * scale[trial]) < INFINITY
+        ):
+            best = trial
+    return scale[best]
