@@ -1,6 +1,5 @@
 """Living beside a BLAS: obeying its variables, and keeping its idle workers off our cores."""
 
-import ctypes
 import sys
 import time
 from pathlib import Path
@@ -58,8 +57,7 @@ def test_a_value_that_is_no_limit_is_ignored():
 
 
 def timeouts():
-    at = ctypes.c_uint.from_address
-    return {Path(path).parent.name: at(x).value for path, (x, _) in spinning._timeouts.items()}
+    return {Path(path).parent.name: x.value for path, (x, *_) in spinning._timeouts.items()}
 
 
 @needs_wheels

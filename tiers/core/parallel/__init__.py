@@ -3,6 +3,6 @@
 threads.pyx    how many
 pool.pyx       our own threads, and how they share a job
 openmp.py      PyTorch's threads, which we borrow in a process that has them
-spinning.pyx   OpenBLAS's idle threads, which we send to sleep
+spinning.py    OpenBLAS's idle threads, which we send to sleep
 watch.h        Ctrl-C
 """

@@ -63,9 +63,14 @@ cdef struct Job:
     int seats
     fenv_t mode
     Watch* watch
-    Py_ssize_t next_task, unfinished
+    Py_ssize_t next_task, unfinished, assistants
     Lock finished  # what the caller sleeps on, if it must wait for long
     char taken[MOST_SEATS]
+
+# GCC turns `#pragma omp parallel` into a call of a function like this.
+ctypedef void (*Parallel)(
+    void (*function)(void*) noexcept nogil, void* argument, unsigned threads, unsigned flags
+) noexcept nogil
 
 cdef enum:  # A worker's states. It spins while it is IDLE.
     IDLE, ASLEEP, OFFERED, WORKING
@@ -106,7 +111,7 @@ cdef int run_tasks(
     cdef Job job
     job.do_task, job.argument, job.watch = do_task, argument, watch
     job.tasks, job.seats = tasks, seats
-    job.next_task, job.unfinished, job.finished = seats, seats, NULL
+    job.next_task, job.unfinished, job.assistants, job.finished = seats, seats, 0, NULL
     fegetenv(&job.mode)
     memset(job.taken, False, seats)
     # Only the main thread can hear Ctrl-C. Any other that asked for the GIL while Python exits
@@ -116,7 +121,9 @@ cdef int run_tasks(
 
     theirs = runtime()
     if theirs is not None and theirs.parallel:
-        run_on_openmp(&job, <Parallel><uintptr_t>theirs.parallel)
+        parallel = <Parallel><uintptr_t>theirs.parallel
+        with nogil:
+            parallel(enter, &job, seats, 0)
     else:
         run_on_workers(&job)
     if job.finished:
@@ -125,6 +132,15 @@ cdef int run_tasks(
 
 
 # What each thread does for a job
+
+
+cdef void enter(void* argument) noexcept nogil:
+    """Each of PyTorch's threads starts here. The caller's thread is one of them."""
+    cdef Job* job = <Job*>argument
+    if is_caller(job.watch):
+        lead(job)
+    else:
+        assist(job, atomic_add(&job.assistants, 1) + 1)
 
 
 cdef void lead(Job* job) noexcept nogil:
@@ -276,28 +292,3 @@ def forget():
 
 
 around_forks(dismiss, in_child=forget)
-
-
-# PyTorch's threads. GCC turns `#pragma omp parallel` into a call of a function like this.
-
-ctypedef void (*Parallel)(
-    void (*function)(void*) noexcept nogil, void* argument, unsigned threads, unsigned flags
-) noexcept nogil
-
-cdef struct Region:
-    Job* job
-    Py_ssize_t assistants
-
-
-cdef void run_on_openmp(Job* job, Parallel parallel) noexcept:
-    cdef Region region = Region(job, 0)
-    with nogil:
-        parallel(enter, &region, job.seats, 0)
-
-
-cdef void enter(void* argument) noexcept nogil:
-    cdef Region* region = <Region*>argument
-    if is_caller(region.job.watch):
-        lead(region.job)
-    else:
-        assist(region.job, atomic_add(&region.assistants, 1) + 1)

@@ -20,8 +20,6 @@ from pathlib import Path
 
 import numpy as np
 
-from libc.stdint cimport uintptr_t
-
 #: In cycles, about ten microseconds.
 BRIEF = 1 << 15
 #: What OpenBLAS allows. Any other value shows that we have found some other variable.
@@ -33,50 +31,47 @@ SECTION = np.dtype("V4, u4, V16, u8, u8, u4, V20")  # its kind, start, size, and
 SYMBOL = np.dtype("u4, V4, u8, u8")  # where its name is, its address, and its size
 SYMBOL_TABLE = 2
 
-#: For each library's path, the address of its variable, and the value of that between our calls.
-_timeouts = {}
-cdef dict modules = sys.modules
-cdef Py_ssize_t modules_seen = 0
+#: For each library's path: its variable, the value of that during our calls, and between them.
+_timeouts: dict[str, tuple[ctypes.c_uint, int, int]] = {}
+_modules_seen = 0
 
 
-def stop_spinning():
+def stop_spinning() -> None:
     """Make the workers of every OpenBLAS in the process spin only briefly."""
-    if len(modules) != modules_seen:  # An import may have loaded another.
+    if len(sys.modules) != _modules_seen:  # An import may have loaded another.
         _find_libraries()
-    set_timeouts(BRIEF)
+    for timeout, brief, _ in _timeouts.values():
+        timeout.value = brief
 
 
-def allow_spinning():
+def allow_spinning() -> None:
     """Undo `stop_spinning`. Workers that have gone to sleep wake at their library's next call."""
-    set_timeouts(1 << 30)
+    for timeout, _, usual in _timeouts.values():
+        timeout.value = usual
 
 
-cdef void set_timeouts(unsigned most) except *:
-    cdef uintptr_t address
-    cdef unsigned usual
-    for address, usual in (<dict>_timeouts).values():
-        (<unsigned*>address)[0] = min(usual, most)
-
-
-def keep_brief(path):
+def keep_brief(path: str) -> None:
     """Keep the spin brief for good, in a library that does our own products."""
     _find_libraries()
     if path in _timeouts:
-        _timeouts[path] = _timeouts[path][0], min(_timeouts[path][1], BRIEF)
+        timeout, brief, _ = _timeouts[path]
+        _timeouts[path] = timeout, brief, brief
 
 
-def _find_libraries():
-    global modules_seen
-    modules_seen = len(modules)
+def _find_libraries() -> None:
+    global _modules_seen, _timeouts
+    _modules_seen = len(sys.modules)
     for path, start in _loaded():
         with suppress(OSError):  # Its file may have been deleted.
             if path not in _timeouts and (address := _address_of_timeout(path)):
                 ctypes.CDLL(path, os.RTLD_NOLOAD)  # It must never be unloaded.
-                if (usual := (<unsigned*><uintptr_t>(start + address))[0]) in TIMEOUTS:
-                    _timeouts.setdefault(path, (start + address, usual))
+                timeout = ctypes.c_uint.from_address(start + address)
+                if (usual := timeout.value) in TIMEOUTS:
+                    # A new dict, since another thread may be looping over the old one.
+                    _timeouts = {path: (timeout, min(usual, BRIEF), usual)} | _timeouts
 
 
-def _loaded():
+def _loaded() -> list[tuple[str, int]]:
     """Return the path of each OpenBLAS in the process, and the address at which it starts."""
     try:
         lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
@@ -91,7 +86,7 @@ def _loaded():
 
 
 @cache
-def _address_of_timeout(path):
+def _address_of_timeout(path: str) -> int | None:
     """Return where `thread_timeout` lies from the start of the library, if that has it."""
     kind, _, start, _, count = np.fromfile(path, HEADER, 1).item()
     if kind != b"\x7fELF\x02":
