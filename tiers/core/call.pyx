@@ -46,7 +46,7 @@ cdef object execute(Problem problem, object tier, Plan plan):
             problem.destination[...] = result
         result = problem.destination
     if problem.result_scale is not None:
-        return Quantized._of_product(result, problem.result_scale)
+        return Quantized._unchecked(result, problem.result_scale)
     return result
 
 

@@ -1,7 +1,5 @@
 """`Plan`: what a tier has decided to do about a problem."""
 
-from functools import partial
-
 cimport cython
 
 
@@ -30,7 +28,7 @@ cdef class Plan:
     """
 
     def __init__(
-        self, tier, path, reason, *, split="none", threads=1, workspace_bytes=0, kernel=None,
+        self, tier, path, reason, split="none", threads=1, workspace_bytes=0, kernel=None,
         declined=None,
     ):
         self.tier, self.path, self.reason = tier, path, reason
@@ -43,9 +41,8 @@ cdef class Plan:
 
     def __reduce__(self):
         # A tier's own kind of plan holds addresses, which mean nothing in another process.
-        names = "split", "threads", "workspace_bytes", "kernel", "declined"
-        rest = {name: getattr(self, name) for name in names}
-        return partial(Plan, **rest), (self.tier, self.path, self.reason)
+        rest = self.split, self.threads, self.workspace_bytes, self.kernel, self.declined
+        return Plan, (self.tier, self.path, self.reason, *rest)
 
     def __repr__(self):
         return (

@@ -19,6 +19,7 @@ Axis = int | tuple[int, ...] | None
 PICKLE_VERSION = 1
 LARGEST = float(np.finfo(np.float32).max)
 INT8, UINT8, INT32, FLOAT32 = map(np.dtype, ("int8", "uint8", "int32", "float32"))
+ZERO = np.broadcast_to(np.int32(0), ())  # It is read-only, so all products may share it.
 
 
 class Quantization(NamedTuple):
@@ -57,16 +58,12 @@ class Quantized(MatmulOperators):
 
     @classmethod
     def _unchecked(
-        cls, data: NDArray[Any], scale: NDArray[np.float32], zero_point: NDArray[np.int32]
+        cls, data: NDArray[Any], scale: NDArray[np.float32], zero: NDArray[np.int32] = ZERO
     ) -> Quantized:
+        """Skip the checks. The scale of a product, for one, may have rounded to 0."""
         self = cls.__new__(cls)
-        self._data, self._scale, self._zero_point = data, scale, zero_point
+        self._data, self._scale, self._zero_point = data, scale, zero
         return self
-
-    @classmethod
-    def _of_product(cls, data: NDArray[Any], scale: NDArray[np.float32]) -> Quantized:
-        """Wrap sums without the checks: a product of tiny scales may round to 0."""
-        return cls._unchecked(data, scale, np.zeros((), INT32))
 
     @property
     def data(self) -> NDArray[Any]:
@@ -180,7 +177,8 @@ def quantize(
     >>> tiers.quantize([-2.0, 0.25, 1.0], "int4", axis=0).dequantize().round(1)
     array([-2. ,  0.2,  1. ], dtype=float32)
     """
-    if _is_int4(dtype):
+    # NumPy knows the name int4 only once ml_dtypes is imported.
+    if (dtype if isinstance(dtype, str) else np.dtype(dtype).name) == "int4":
         return quantize_blocks(_real_array(x, "x"), 4, axis, 32 if block is None else block)
     dtype = _integer_dtype(as_dtype(dtype), (INT8, UINT8))
     values = _real_array(x, "x")
@@ -195,11 +193,6 @@ def quantize(
     if usual and (each_row or axis is None) and (q := round_rows(values, dtype == INT8, each_row)):
         return Quantized._unchecked(*q)
     return _quantize_along(values, dtype, axis)
-
-
-def _is_int4(dtype: DTypeLike) -> bool:
-    """NumPy knows this dtype only once ml_dtypes is imported, which its name must not need."""
-    return (dtype if isinstance(dtype, str) else np.dtype(dtype).name) == "int4"
 
 
 def _quantize_along(values: NDArray[Any], dtype: np.dtype[Any], axis: Axis) -> Quantized:

@@ -11,10 +11,6 @@ from tiers.core.rules cimport NOT_GIVEN, dtype_of
 cdef Py_ssize_t MAX_EXACT_DEPTH = 2**31 // 255**2
 
 
-cdef struct Types:
-    int result, sums
-
-
 cpdef int check_operand(
     cnp.dtype dtype, cnp.ndarray scale, cnp.ndarray zero_point, int k_axis, str name
 ) except -1:
@@ -37,11 +33,8 @@ cdef int check_constant(cnp.ndarray values, int k_axis, str part, str name) exce
     return 0
 
 
-cdef Types product_types(int a, int b, int wanted, Py_ssize_t k, bint plain) except *:
-    """Return the types of the result and the sums. That of a `Quantized` is NOT_GIVEN.
-
-    `plain` says that the call has no alpha, c, bias or activation.
-    """
+cdef (int, int) product_types(int a, int b, int wanted, Py_ssize_t k) except *:
+    """Return the types of the result and the sums. That of a `Quantized` is NOT_GIVEN."""
     cdef bint both = a == b == NOT_GIVEN
     cdef int other = b if a == NOT_GIVEN else a
     if not both and other != DT_FLOAT32:
@@ -53,18 +46,13 @@ cdef Types product_types(int a, int b, int wanted, Py_ssize_t k, bint plain) exc
     cdef int result = wanted if wanted != NOT_GIVEN else DT_INT32 if both else DT_FLOAT32
     if result == DT_FLOAT32:
         # Integer results wrap by design, but a float result must not show a wrapped sum.
-        return Types(result, DT_UINT32 if both and k <= MAX_EXACT_DEPTH else DT_FLOAT32)
+        return result, DT_UINT32 if both and k <= MAX_EXACT_DEPTH else DT_FLOAT32
     if result != DT_INT32 or not both:
         raise TypeError(
             "a product with a Quantized is float32, or int32 if both are quantized, not "
             f"{dtype_of(result)}."
         )
-    if not plain:
-        raise TypeError(
-            "alpha, c, bias and activation do not apply to a Quantized result. "
-            "Pass out_dtype='float32' to dequantize it in the same pass."
-        )
-    return Types(result, DT_UINT32)
+    return result, DT_UINT32
 
 
 @np.errstate(all="ignore")  # Floats overflow in silence, here as in every tier.

@@ -14,9 +14,9 @@ cimport numpy as cnp
 
 from tiers.core.arrays cimport layout_of, may_overlap, overlaps_itself, to_array
 from tiers.core.product cimport (
-    COMPLEX, DT_FLOAT16, DT_FLOAT32, INTEGER, MINIMUM, REAL, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO,
-    ROLE_B, ROLE_B_SCALE, ROLE_B_ZERO, ROLE_BIAS, ROLE_C, ROLE_COUNT, ROLE_OUT, ZERO_POINT,
-    BlockFormat, Exponents, Matrix, Scalar, kind, takes_integers,
+    COMPLEX, DT_FLOAT16, DT_FLOAT32, INTEGER, MINIMUM, ROLE_A, ROLE_A_SCALE, ROLE_A_ZERO, ROLE_B,
+    ROLE_B_SCALE, ROLE_B_ZERO, ROLE_BIAS, ROLE_C, ROLE_COUNT, ROLE_OUT, ZERO_POINT, BlockFormat,
+    Exponents, Matrix, Scalar, kind, takes_integers,
 )
 from tiers.core.rules cimport (
     CONJUGATE_TRANSPOSE, NOT_GIVEN, Axes, Shape, Sizes, accumulator_type, as_dtype, check_kind,
@@ -44,7 +44,7 @@ cdef Problem validate(
     place_operand(problem, ROLE_A, left, sizes.a, "a")
     place_operand(problem, ROLE_B, right, sizes.b, "b")
 
-    if out is not None and not cnp.PyArray_Check(out):
+    if out is not None and type(out) is not cnp.ndarray:
         out = to_out(out, "out")
     cdef int result = wanted_type(out, out_dtype)
     cdef int a_type = problem.product.matrix[ROLE_A].dtype
@@ -56,10 +56,16 @@ cdef Problem validate(
         result = result_type(a_type, b_type, result)
         problem.sum_type = problem.epilogue_type = accumulator_type(a_type, b_type, result)
     else:
-        plain = c is None and bias is None and activation is None and is_one(alpha)
-        result = place_quantization(problem, left, right, &sizes, result, plain)
+        result = place_quantization(problem, left, right, &sizes, result)
 
     problem.product.alpha = read_scalar(alpha, problem.epilogue_type, result, "alpha")
+    if problem.result_scale is not None and not (
+        problem.product.alpha.integer == 1 and c is None and bias is None and activation is None
+    ):
+        raise TypeError(
+            "alpha, c, bias and activation do not apply to a Quantized result. "
+            "Pass out_dtype='float32' to dequantize it in the same pass."
+        )
     if c is not None:
         place_c(problem, c, beta, result)
     if bias is not None:
@@ -165,17 +171,16 @@ cdef int place_blocks(Problem problem, Argument b, Axes axes) except -1:
 
 
 cdef int place_quantization(
-    Problem problem, Argument a, Argument b, const Sizes* sizes, int wanted, bint plain
+    Problem problem, Argument a, Argument b, const Sizes* sizes, int wanted
 ) except -1:
     """Place the zero points and scales, and return the result's type."""
-    cdef Types types = product_types(
+    result, problem.sum_type = product_types(
         problem.product.matrix[ROLE_A].dtype if a.scale is None else NOT_GIVEN,
         problem.product.matrix[ROLE_B].dtype if b.scale is None else NOT_GIVEN,
-        wanted, sizes.k, plain,
+        wanted, sizes.k,
     )
-    cdef bint dequantized = kind(types.result) == REAL
-    problem.sum_type = types.sums
-    problem.epilogue_type = DT_FLOAT32 if dequantized else types.sums
+    cdef bint dequantized = result == DT_FLOAT32
+    problem.epilogue_type = DT_FLOAT32 if dequantized else problem.sum_type
 
     if a.scale is not None:
         check_operand(layout_of(a.array).descr, a.scale, a.zero_point, sizes.a.col, "a")
@@ -189,11 +194,7 @@ cdef int place_quantization(
             problem.place(ROLE_B_SCALE, b.scale, sizes.b, "b")
     if not dequantized:
         problem.result_scale = product_scale(a.scale, b.scale, a.rank, b.rank, a.trans, b.trans)
-    return types.result
-
-
-cdef bint is_one(object alpha) except -1:
-    return alpha == 1 if type(alpha) is int or type(alpha) is float else np.all(alpha == 1)
+    return result
 
 
 cdef void find_symmetry(Problem problem) noexcept:
@@ -331,8 +332,7 @@ cdef int wanted_type(object out, object out_dtype) except -1:
 
 cdef bint place_out(Problem problem, object out) except -1:
     """Place `out`, unless it overlaps an input: a fresh result is then copied into it."""
-    array = to_array(out, "out")
-    cdef cnp.ndarray layout = layout_of(array)
+    cdef cnp.ndarray layout = layout_of(out)
     cdef int axis
     cdef bint fits = layout.ndim == problem.result_shape.rank
     for axis in range(layout.ndim):
@@ -347,7 +347,7 @@ cdef bint place_out(Problem problem, object out) except -1:
         )
 
     problem.destination = out
-    problem.place(ROLE_OUT, array, problem.result_axes, "out")
+    problem.place(ROLE_OUT, out, problem.result_axes, "out")
     problem.in_place = problem.arrays[ROLE_C] is not None and out_is_c(problem)
     cdef int role
     for role in range(ROLE_COUNT):
