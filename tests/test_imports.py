@@ -117,9 +117,11 @@ def test_a_part_imports_only_what_lies_below_it(part):
         assert imported(path.read_text()) <= {part, *ALLOWED[part], *lent}, path
 
 
-def test_core_never_imports_the_whole_package():
-    whole = re.compile(r"^\s*import tiers$", re.M)
-    assert [x.name for x in sources("core") if whole.search(x.read_text())] == []
+def test_core_reaches_the_rest_of_the_package_only_through_its_hooks():
+    whole = re.compile(r"""^\s*(import tiers$|from tiers import)|modules.{1,5}["']tiers""", re.M)
+    by_name = re.compile(r"import_module|__import__")
+    for path in sources("core"):
+        assert not whole.search(path.read_text()) and not by_name.search(path.read_text()), path
 
 
 def test_core_names_no_gpu_library():
@@ -150,9 +152,11 @@ def test_the_package_loads_numpy_only_when_a_name_is_used():
     subprocess.run([sys.executable, "-c", code], input=stored, check=True)
 
 
-@pytest.mark.parametrize(
-    "first",
-    ["tiers.prepack(tiers.quantize([[1.0]], 'int8'))", "tiers.quantize([[1.0]], 'int4', axis=0)"],
-)
-def test_an_operand_can_be_made_before_gemm_is_loaded(first):
-    subprocess.run([sys.executable, "-c", f"import tiers; {first}"], check=True)
+def test_an_operand_can_be_made_before_gemm_is_loaded():
+    code = """if True:
+        import sys, tiers
+        tiers.quantize([[1.0]], "int4", axis=0)
+        tiers.prepack(tiers.quantize([[1.0]], "int8"))
+        assert "tiers.dispatch" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,5 +1,6 @@
 """One matrix product, `gemm`, from three Python loops up to SIMD kernels and the GPU."""
 
+from functools import cache as _cache
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -12,6 +13,10 @@ if _find_spec("tiers.core.call") is None:
         "start Python in another folder."
     )
 
+from tiers.core import hooks as _hooks
+
+_hooks.package = _import_module(__name__)
+_hooks.device_arrays = _cache(lambda: _import_module("tiers.gpu.arrays"))
 _import_module("tiers.core.thread_limits")  # registers us with threadpoolctl
 
 if _TYPE_CHECKING:

@@ -5,17 +5,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tiers
-from tiers.core.arrays import set_recycling
 from tiers.testing.litter import littered
 
 handler_of = np._core.multiarray.get_handler_name
 
 
 @pytest.fixture(autouse=True)
-def recycling():
-    was = set_recycling(True)
-    yield
-    set_recycling(was)
+def recycling(monkeypatch):
+    monkeypatch.setattr("tiers.core.arrays.RECYCLES", True)
 
 
 def filled(value, rows=300):

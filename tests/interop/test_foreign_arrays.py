@@ -14,7 +14,7 @@ from shared.support import DTYPES, assert_same, ones, whole
 
 import tiers
 from tiers import gemm, layouts
-from tiers.core.arrays import dlpack, to_array
+from tiers.core.arrays import host_view, to_array
 from tiers.core.rules import as_dtype
 from tiers.gpu.job import pointer
 
@@ -251,7 +251,7 @@ def cupy():
                 capsule = x.__dlpack__(stream=None, max_version=(1, 0), copy=None)
             except TypeError:
                 capsule = x.__dlpack__(stream=None)
-            host = dlpack.host_view(SimpleNamespace(__dlpack__=lambda **_: capsule), False)
+            host = host_view(SimpleNamespace(__dlpack__=lambda **_: capsule), False)
             return cupy.ndarray(host.shape, host.dtype, asarray(OnGpu(host)).data, host.strides)
 
         cupy.asarray, cupy.from_dlpack = asarray, from_dlpack

@@ -9,7 +9,8 @@ author of a tier needs:
     activations.py    the activations in NumPy
     column_major.pyx  how a BLAS sees a strided matrix
 
-The folders are what a call passes through on its way to a tier:
+`hooks.py` is what core is given by the parts above it. The folders are what a call passes
+through on its way to a tier:
 
     arrays/           taking in the arrays of any library, and telling whether two overlap
     operands/         the operands that are not arrays: quantized or prepacked

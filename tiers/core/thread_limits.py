@@ -9,6 +9,7 @@ from typing import Any
 
 import threadpoolctl
 
+from tiers.core import hooks
 from tiers.core.parallel import pool, threads  # noqa: F401 - Both must be loaded.
 from tiers.core.system import around_forks
 
@@ -46,9 +47,7 @@ class Controller(threadpoolctl.LibController):  # type: ignore[misc]
             threads.set_limit(min(_limits.values(), default=0))
 
     def get_version(self) -> str:
-        from tiers import __version__
-
-        return __version__
+        return str(hooks.package.__version__)
 
 
 class PoolController(Controller):

@@ -1,13 +1,10 @@
 """From a tier's name, or from "auto", to a tier and its plan."""
 
-from tiers.core.arrays import devices
 from tiers.core.call import make_explain, make_gemm
 from tiers.dispatch.auto import choose
 from tiers.dispatch.registry import available
-from tiers.gpu import arrays
 
 __all__ = ["available", "explain", "gemm"]
 
-devices.arrays = arrays
 gemm = make_gemm(choose, "auto", "tiers")
 explain = make_explain(choose, "tiers")

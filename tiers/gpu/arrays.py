@@ -1,4 +1,4 @@
-"""CuPy's arrays, as `tiers.core.arrays.devices` asks for them. Only `adopt` imports CuPy."""
+"""CuPy's arrays, as `tiers.core.hooks` asks for them. Only `adopt` imports CuPy."""
 
 import sys
 from contextlib import nullcontext
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tiers.core.arrays import dlpack
+from tiers.core.arrays import unwritable
 from tiers.core.rules import as_dtype
 
 
@@ -51,7 +51,7 @@ def _if_writable(x: Any) -> Any:
 
     def export(**options: Any) -> object:
         capsule = x.__dlpack__(**options)
-        if why := dlpack.unwritable(x, capsule):
+        if why := unwritable(x, capsule):
             raise BufferError(why)
         return capsule
 

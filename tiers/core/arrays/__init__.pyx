@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from tiers.core import system
-from tiers.core.arrays import devices, foreign
+from tiers.core import hooks
 
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF
 
-from tiers.core.arrays.allocators cimport (
-    PyDataMem_DefaultHandler, PyDataMem_GetHandler, PyDataMem_Handler, PyDataMem_SetHandler,
-)
 from tiers.core.rules cimport MAX_RANK
 
 cnp.import_array()
 
+include "foreign.pxi"
+include "dlpack.pxi"
 include "recycling.pxi"
 
 cdef extern from "numpy/arrayobject.h":
@@ -26,35 +23,20 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 
-def is_device_array(x):
-    """Tell whether `x` is an array on a GPU."""
-    return devices.arrays.is_array(x)
-
-
-cpdef object to_array(object x, str name):
-    """Take an operand in as `gemm` does: a plain NumPy array or a CuPy array comes back."""
-    return x if type(x) is cnp.ndarray or is_device_array(x) else foreign.read(x, name)
-
-
-def to_out(x, str name):
-    """Like `to_array`, for an array that is to be written: it is never a copy."""
-    return x if type(x) is cnp.ndarray or is_device_array(x) else foreign.write(x, name)
-
-
-def is_self_overlapping(x):
-    """Tell whether two elements of a NumPy or CuPy array share a byte."""
-    return overlaps_itself(layout_of(x))
-
-
-cdef cnp.ndarray array_at(size_t data, cnp.dtype dtype, tuple shape, tuple strides, int flags):
-    cdef cnp.npy_intp sizes[MAX_RANK + 2]
-    cdef cnp.npy_intp steps[MAX_RANK + 2]
-    for axis in range(len(shape)):
-        sizes[axis], steps[axis] = shape[axis], strides[axis]
+cdef cnp.ndarray array_at(
+    size_t data, cnp.dtype dtype, tuple shape, tuple strides, bint writable, object owner
+):
+    """Return an array at an address, which keeps `owner` alive. No strides means C order."""
+    cdef cnp.npy_intp[MAX_RANK] sizes, steps
+    for axis in range(min(len(shape), MAX_RANK)):  # NumPy refuses a higher rank.
+        sizes[axis], steps[axis] = shape[axis], strides[axis] if strides else 0
     Py_INCREF(dtype)  # NumPy steals this reference.
-    return PyArray_NewFromDescr(
-        <PyTypeObject*>cnp.ndarray, dtype, len(shape), sizes, steps, <void*>data, flags, NULL
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        <PyTypeObject*>cnp.ndarray, dtype, len(shape), sizes, &steps[0] if strides else NULL,
+        <void*>data, cnp.NPY_ARRAY_WRITEABLE if writable else 0, NULL,
     )
+    cnp.set_array_base(array, owner)
+    return array
 
 
 cdef cnp.ndarray layout_of(object array):
@@ -64,20 +46,13 @@ cdef cnp.ndarray layout_of(object array):
     """
     if cnp.PyArray_Check(array):
         return <cnp.ndarray>array
-    return array_at(
-        array.data.ptr, array.dtype, array.shape, array.strides, cnp.NPY_ARRAY_WRITEABLE
-    )
+    return array_at(array.data.ptr, array.dtype, array.shape, array.strides, True, array)
 
 
 cdef object strided_view(object array, tuple shape, tuple strides, bint writable):
     if not cnp.PyArray_Check(array):
-        return devices.arrays.view(array, shape, strides)
-    cdef cnp.ndarray view = array_at(
-        <size_t>cnp.PyArray_DATA(array), array.dtype, shape, strides,
-        cnp.NPY_ARRAY_WRITEABLE if writable else 0,
-    )
-    cnp.set_array_base(view, array)
-    return view
+        return hooks.device_arrays().view(array, shape, strides)
+    return array_at(<size_t>cnp.PyArray_DATA(array), array.dtype, shape, strides, writable, array)
 
 
 cdef (size_t, size_t) extent(cnp.ndarray x) noexcept:
@@ -100,6 +75,11 @@ cdef bint may_overlap(cnp.ndarray x, cnp.ndarray y) except -1:
         return np.shares_memory(x, y, max_work=100_000)
     except np.exceptions.TooHardError:
         return True
+
+
+def is_self_overlapping(x):
+    """Tell whether two elements of a NumPy or CuPy array share a byte."""
+    return overlaps_itself(layout_of(x))
 
 
 cdef bint overlaps_itself(cnp.ndarray x) except -1:

@@ -3,7 +3,16 @@
 # Windows gives a large block back to the system when it is freed, and must then clear and map each
 # page of the next one. That can take longer than the product. The other systems keep such blocks.
 
+import sys
+
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.string cimport memmove, strcpy
+
+from tiers.core.arrays.allocators cimport (
+    PyDataMem_DefaultHandler, PyDataMem_GetHandler, PyDataMem_Handler, PyDataMem_SetHandler,
+)
+
+RECYCLES = sys.platform == "win32"
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_Empty(int rank, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
@@ -57,21 +66,12 @@ cdef PyDataMem_Handler handler = usual[0]
 strcpy(handler.name, "gemm_tiers")
 handler.allocator.malloc, handler.allocator.free = take, keep
 cdef object recycler = PyCapsule_New(&handler, "mem_handler", NULL)
-cdef bint recycles = not system.KEEPS_FREED_MEMORY
-
-
-def set_recycling(bint on):
-    """Let tests run this on any system. Return the old setting."""
-    global recycles
-    was, recycles = recycles, on
-    return was
 
 
 cdef cnp.ndarray empty(int rank, cnp.npy_intp* shape, cnp.dtype dtype):
     """Like `numpy.empty`. An allocator that the user has chosen is left to do its work."""
     cdef bint swaps = (
-        recycles
-        and cnp.PyArray_MultiplyList(shape, rank) * dtype.itemsize >= SMALLEST
+        cnp.PyArray_MultiplyList(shape, rank) * dtype.itemsize >= SMALLEST and RECYCLES
         and PyDataMem_GetHandler() is <object>PyDataMem_DefaultHandler
     )
     if swaps:

@@ -2,7 +2,7 @@
 
 import sys
 
-from tiers.core.arrays import devices
+from tiers.core import hooks
 
 cimport cython
 cimport numpy as cnp
@@ -105,7 +105,7 @@ cdef class Problem:
         cdef cnp.dtype dtype = dtype_of(self.product.matrix[ROLE_OUT].dtype)
         if self.on_device:
             temporary = self.destination is not None
-            result = devices.arrays.empty(self.arrays[ROLE_A], self.shape, dtype, temporary)
+            result = hooks.device_arrays().empty(self.arrays[ROLE_A], self.shape, dtype, temporary)
         else:
             result = empty(self.result_shape.rank, <cnp.npy_intp*>self.result_shape.size, dtype)
         self.arrays[ROLE_OUT] = result

@@ -18,10 +18,7 @@ elif sys.platform == "darwin":
 else:
     from tiers.core.system.linux import caches, cpu_name, useful_cpus
 
-__all__ = ["KEEPS_FREED_MEMORY", "around_forks", "caches", "cpu_name", "useful_cpus"]
-
-#: Whether `free` keeps a block of some megabytes, with its pages, for the next `malloc`.
-KEEPS_FREED_MEMORY = sys.platform != "win32"
+__all__ = ["around_forks", "caches", "cpu_name", "useful_cpus"]
 
 Hook = Callable[[], object]
 

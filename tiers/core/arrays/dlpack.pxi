@@ -1,16 +1,12 @@
-"""Viewing another library's host array through DLPack, the protocol for sharing memory.
+# Viewing another library's host array through DLPack, the protocol for sharing memory.
+# `numpy.from_dlpack` cannot serve: it has no bfloat16, and makes some writable arrays read-only.
 
-`numpy.from_dlpack` cannot serve: it has no bfloat16, and makes some writable arrays read-only.
-"""
+import sys
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-import sys
-
-import numpy as np
-
-from tiers.core.rules import as_dtype
+from tiers.core.rules cimport as_dtype
 
 
 # These two structs are laid out as version 1 of the protocol says.
@@ -37,48 +33,30 @@ cdef enum:
 
 # The protocol's type codes.
 cdef dict KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-cdef dict DTYPES = {}
-
-
-cdef class Memory:
-    """What NumPy makes an array of. It holds the capsule, which frees the tensor when it goes."""
-
-    cdef object capsule
-    cdef readonly dict __array_interface__
 
 
 def host_view(x, bint writable):
     """Return a NumPy array over the memory of `x`, or raise BufferError."""
-    cdef Memory memory = Memory.__new__(Memory)
     try:
-        memory.capsule = x.__dlpack__(max_version=(1, 0))
+        capsule = x.__dlpack__(max_version=(1, 0))
     except TypeError:  # Before version 1 there was no such argument.
-        memory.capsule = x.__dlpack__()
-    why = unwritable(x, memory.capsule)
+        capsule = x.__dlpack__()
+    why = unwritable(x, capsule)
     if writable and why:
         raise BufferError(why)
 
-    cdef const VersionedTensor* versioned = versioned_in(memory.capsule)
+    cdef const VersionedTensor* versioned = versioned_in(capsule)
     cdef const Tensor* tensor = &versioned.tensor if versioned else (
-        <Tensor*>PyCapsule_GetPointer(memory.capsule, "dltensor")
+        <Tensor*>PyCapsule_GetPointer(capsule, "dltensor")
     )
-    dtype = dtype_of(tensor)
-    shape, strides = tuple([tensor.shape[axis] for axis in range(tensor.rank)]), None
-    if 0 in shape:
-        return np.empty(shape, dtype)
-    if tensor.data == NULL:
+    shape, strides = tuple([tensor.shape[axis] for axis in range(tensor.rank)]), ()
+    if tensor.data == NULL and 0 not in shape:
         raise BufferError("it has no memory")
-    if tensor.strides != NULL:
+    if tensor.strides != NULL and 0 not in shape:
         strides = tuple([tensor.strides[axis] * tensor.bits // 8 for axis in range(tensor.rank)])
-    memory.__array_interface__ = {
-        "version": 3,
-        "data": (<size_t>tensor.data + tensor.byte_offset, why is not None),
-        "typestr": dtype.str,
-        "shape": shape,
-        "strides": strides,
-    }
-    array = np.asarray(memory)
-    return array if array.dtype is dtype else array.view(dtype)  # No typestr means bfloat16.
+    # The capsule frees the tensor when it goes.
+    address = <size_t>tensor.data + tensor.byte_offset
+    return array_at(address, dtype_in(tensor), shape, strides, why is None, capsule)
 
 
 def unwritable(x, capsule):
@@ -106,12 +84,10 @@ cdef const VersionedTensor* versioned_in(capsule) except? NULL:
     return versioned
 
 
-cdef object dtype_of(const Tensor* tensor):
-    key = tensor.type_code, tensor.bits, tensor.lanes
-    if key not in DTYPES:
-        name = f"{KINDS.get(tensor.type_code)}{tensor.bits}".replace("bool8", "bool")
-        try:
-            DTYPES[key] = as_dtype(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}")
-        except TypeError:
-            raise BufferError(f"gemm has no dtype for DLPack's (code, bits, lanes) {key}") from None
-    return DTYPES[key]
+cdef cnp.dtype dtype_in(const Tensor* tensor):
+    name = f"{KINDS.get(tensor.type_code)}{tensor.bits}".replace("bool8", "bool")
+    try:
+        return as_dtype(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}")
+    except TypeError:
+        key = tensor.type_code, tensor.bits, tensor.lanes
+        raise BufferError(f"gemm has no dtype for DLPack's (code, bits, lanes) {key}") from None

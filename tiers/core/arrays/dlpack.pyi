@@ -1,6 +1,0 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-def host_view(x: Any, writable: bool) -> NDArray[Any]: ...
-def unwritable(x: Any, capsule: object) -> str | None: ...
