@@ -16,9 +16,13 @@ from shared.support import DTYPES, assert_same
 import tiers
 from tiers.core.rules import as_dtype
 from tiers.interop import matmul
-from tiers.interop.einsum import costs, offer, recipes, running
+from tiers.interop.einsum import costs, recipes, running
 
 NAMES = [name for name in ("bool", *DTYPES) if name != "bfloat16"]
+
+
+def offer(arguments, options, forced=False):
+    return running.offer(arguments, options, forced)
 
 
 @pytest.fixture(autouse=True)

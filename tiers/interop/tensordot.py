@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiers.core.arrays import to_array, to_out
 from tiers.core.rules import infer_dtype
-from tiers.interop.einsum.recipes import Shape
 from tiers.interop.einsum.running import evaluate
 from tiers.interop.einsum.steps import LETTERS
+from tiers.interop.einsum.tensors import Shape
 from tiers.interop.matmul import matmul
 from tiers.interop.ufunc_rules import common_dtype
 

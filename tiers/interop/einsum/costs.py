@@ -5,59 +5,16 @@ two, which is enough to tell a good way from a bad one.
 """
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
-from tiers.interop.ufunc_rules import DType
+from tiers.interop.einsum.tensors import Sizes, Tensor
 
 #: Starting a step, and reading or writing one byte of an array in order.
 STEP, BYTE = 2500, 0.02
 LINE, PAGE, L1, L2 = 64, 4096, 1 << 15, 1 << 19
 #: By dtype's character code, how much longer than usual NumPy's loops take for a term.
 SLOWNESS = {"?": 1.5, "F": 3, "D": 3, "g": 6, "G": 12, "e": 8, "E": 8}
-
-
-class Sizes(dict[str, int]):
-    """The size of each label."""
-
-    def of(self, labels: Iterable[str]) -> int:
-        return math.prod([self[x] for x in labels])
-
-
-class Tensor(NamedTuple):
-    """An array that a recipe will meet. `slot` names it while the recipe runs."""
-
-    slot: int
-    #: In bytes, by label, outermost first. Axes of size 1 are left out.
-    strides: dict[str, int]
-    dtype: DType
-
-    def only(self, labels: Container[str]) -> str:
-        """Return those of its labels that are among `labels`."""
-        return "".join([x for x in self.strides if x in labels])
-
-    def without(self, labels: Container[str]) -> str:
-        return "".join([x for x in self.strides if x not in labels])
-
-
-def walk(tensors: Sequence[Tensor], labels: str = "") -> str:
-    """Return the labels in the order in which NumPy nests its loops, outermost first.
-
-    Starting from the order of `labels`, each moves inwards past those that have a longer stride in
-    every tensor that steps along both.
-    """
-    order: list[str] = []
-    for new in reversed(labels or dict.fromkeys(x for own in tensors for x in own.strides)):
-        place = 0
-        for i, old in enumerate(order):
-            pairs = [(x.strides.get(old), x.strides.get(new)) for x in tensors]
-            if longer := [abs(p) > abs(q) for p, q in pairs if p and q]:
-                if not all(longer):
-                    break
-                place = i + 1
-        order.insert(place, new)
-    return "".join(order)
 
 
 def by_numpy(sizes: Sizes, tensors: Sequence[Tensor], order: str, is_einsum: bool) -> float:
@@ -100,7 +57,7 @@ def by_gemm(sizes: Sizes, tensors: Sequence[Tensor], batch: str, m: str, n: str,
         padded = rows * depth * math.ceil(cols / lanes) * lanes if min(rows, cols) > 1 else 0
         time += items * (28 + padded * (0.001 if dtype.kind == "b" else 0.0052 * width))
     for x, sides in zip(tensors, ((m, k), (k, n), (m, n)), strict=True):
-        own, is_out = x.only("".join(sides)), x is tensors[2]
+        own, is_out = x.without(batch), x is tensors[2]
         # An element narrower than the kernel's must be converted.
         each = 0.012 * x.dtype.itemsize if x.dtype.itemsize >= 4 else 0.45 if is_out else 0.15
         if is_tiny or not own:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy._core.multiarray import c_einsum
 
 from tiers.gpu.arrays import is_captured, temporaries_beside, to_host
-from tiers.interop.einsum.costs import Tensor
 from tiers.interop.einsum.steps import cast, copy, sum_type
+from tiers.interop.einsum.tensors import Tensor
 from tiers.interop.ufunc_rules import Array, DType
 
 #: By character code, a dtype with a larger range.
@@ -71,15 +71,15 @@ def _is_suspect(x: Array) -> bool:
 
 def _can_leave_range(arrays: list[Array], dtype: DType, only_finite: bool) -> bool:
     """No intermediate exceeds the product of its operands' sums of magnitudes."""
-    largest, limits = [_largest(x, only_finite) for x in arrays], np.finfo(sum_type(dtype))
+    largest, limits = [largest_part(x, only_finite) for x in arrays], np.finfo(sum_type(dtype))
     most = math.prod(max(2 * x.size * y, 1) for x, y in zip(arrays, largest, strict=True))
     least = math.prod(x for x in largest if 0 < x < 1)
     return most > float(limits.max) or least < float(limits.tiny / limits.eps)
 
 
-def _largest(x: Array, only_finite: bool, where: Array | bool = True) -> float:
+def largest_part(x: Array, only_finite: bool, where: Array | bool = True) -> float:
     """Return the largest magnitude of a real or imaginary part. NaNs are left out."""
     if x.dtype.kind == "c":
-        return max(_largest(x.real, only_finite), _largest(x.imag, only_finite))
+        return max(largest_part(x.real, only_finite), largest_part(x.imag, only_finite))
     found = max(abs(float(f.reduce(x, None, initial=0, where=where))) for f in (np.fmin, np.fmax))
-    return _largest(x, False, np.isfinite(x)) if only_finite and found == math.inf else found
+    return largest_part(x, False, np.isfinite(x)) if only_finite and found == math.inf else found

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
+from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,28 +11,27 @@ from numpy._core.multiarray import c_einsum
 
 from tiers.core.arrays import is_device_array
 from tiers.core.rules import as_dtype
-from tiers.interop.einsum.costs import STEP, Sizes, Tensor, walk
+from tiers.interop.einsum.costs import STEP
 from tiers.interop.einsum.overflow import may_overflow
-from tiers.interop.einsum.steps import Planner, Step, Way, copy, gemm, is_ours, sum_type, time_of
+from tiers.interop.einsum.steps import LETTERS, Planner, copy, gemm, is_ours, sum_type, time_of
+from tiers.interop.einsum.tensors import Shape, Sizes, Tensor, walk
 from tiers.interop.ufunc_rules import Array, DType, common_dtype, order_of_result
 
-Shape: TypeAlias = tuple[int, ...]
-#: A tensor's slot, and the shape and strides of a view of it.
-View: TypeAlias = tuple[int, Shape, Shape]
+#: Each entry replaces the operands at some positions by their contraction, at the end of the list.
 Path: TypeAlias = Sequence[Sequence[int]]
 
 #: The `optimize` that leaves the choice to us: no path, and no limit on memory.
 AUTO = ("auto", None)
 #: By caller: NumPy's loops keep a sum that takes them fewer nanoseconds than this, or unless we
-#: expect to be this many times as fast. A "forced offer" has `gemm` do all that it can.
-CAUTION = {"einsum": (7000, 1.15), "offer": (20_000, 1.6), "forced offer": (0, 0)}
+#: expect to be this many times as fast. "forced" is an `accelerate` whose `gemm` does all it can.
+CAUTION = {"einsum": (7000, 1.15), "accelerate": (20_000, 1.6), "forced": (0, 0)}
 TOO_SMALL, UNUSUAL = "too small to gain", "its arguments are unusual"
 #: The most operands that NumPy's plain einsum takes.
 NUMPY_OPERANDS = 63
 #: Labels for the axes that "..." stands for.
 UNNAMED = "".join(map(chr, range(256, 320)))
 #: How many of the quickest ways so far are carried on to the next pair.
-BEAM = 3
+BEAM = 2
 #: The most elements that are copied at once from a view that repeats them, such as a broadcast.
 PIECE = 1 << 18
 #: NumPy's loops add terms one by one, and a float32 that has reached 2**24 loses a 1.
@@ -49,8 +49,8 @@ class Recipe(NamedTuple):
     strides: Shape = ()
     #: The labels of each operand, and last of the result.
     terms: Sequence[str] = ()
-    #: For each step: what it runs, its views, and the length and dtype of the array that it fills.
-    steps: Sequence[tuple[Any, list[View], int, DType]] = ()
+    #: The last step, as `_in_numbers` gives it.
+    step: Any = None
     #: If this is a label, each half of its axes is evaluated by itself.
     cut: str = ""
     #: Whether an intermediate might leave its dtype's range.
@@ -61,21 +61,21 @@ class Recipe(NamedTuple):
 
 def plan(
     subscripts: str,
-    arrays: list[Array],
-    out: Array | None,
-    dtype: Any,
-    order: Any,
-    casting: Any,
-    optimize: tuple[Any, int | None],
+    arrays: Sequence[Array],
+    out: Array | None = None,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "safe",
+    optimize: tuple[Any, int | None] = AUTO,
     caller: str = "einsum",
 ) -> Recipe:
-    """Check a call and plan it. An offer's result must lie in memory as NumPy's would."""
+    """Check a call and plan it. For `accelerate`, the result must have NumPy's strides."""
     dtype, on_gpu = _result_dtype(arrays, out, dtype, casting), any(map(is_device_array, arrays))
     if not (is_ours(dtype) or dtype.char in "gG"):
         return Recipe("we lack its dtype")
     if len(arrays) < 2 and dtype.kind != "V" and not on_gpu:  # CuPy's einsum lacks the options.
         return Recipe("it has one operand")
-    terms, sizes = _read_subscripts(subscripts, arrays, casting)
+    terms, sizes = _read_subscripts(subscripts, [x.shape for x in arrays], casting)
     shape, order = tuple([sizes[x] for x in terms[-1]]), order_of_result(order, *arrays)
     if out is not None and out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result's is {shape}.")
@@ -83,36 +83,51 @@ def plan(
     if caller != "einsum" and not (is_usual and dtype.kind != "V" and dtype.isnative):
         return Recipe(UNUSUAL)
 
-    by_gemm = on_gpu or caller == "forced offer"
-    planner = Planner(sizes, sum_type(dtype), by_gemm, signed_zeros=caller == "einsum")
-    operands = [_tensor(planner, x, own) for x, own in zip(arrays, terms, strict=False)]
+    planner = Planner(sizes, sum_type(dtype), on_gpu or caller == "forced", caller == "einsum")
+    operands = [_tensor(x, terms[i])._replace(position=i) for i, x in enumerate(arrays)]
     # NumPy's loops nest in this order, and lay the result out by it.
     nest = terms[-1] + "".join(sorted(sizes.keys() - set(terms[-1])))
     nest = walk(operands, nest) if order == "K" else nest[:: -1 if order == "F" else 1]
-    layout = planner.new("".join([x for x in nest if x in terms[-1]]), dtype)
-    result = _tensor(planner, out, terms[-1]) if out is not None else planner.squeezed(layout)
-    way = plain = [planner.loops(operands, result, "".join([x for x in nest if sizes[x] != 1]))]
+    numpys = planner.new("".join([x for x in nest if x in terms[-1]]), dtype)
+    nest = "".join([x for x in nest if sizes[x] != 1])
+    result = _squeezed(numpys, sizes) if out is None else _tensor(out, terms[-1])
+    best = plain = planner.loops(operands, result, nest)
 
     small, gain = CAUTION[caller] if is_usual and optimize == AUTO and not on_gpu else (0, 0)
     if time_of(plain) > small:
+        # Where any layout will do, we wish for C order.
         if is_free := order == "K" and caller == "einsum" and out is None:
-            result = planner.squeezed(planner.new(terms[-1], dtype))
+            result = _squeezed(planner.new(terms[-1], dtype), sizes)
         best = min(_ways(planner, operands, result, optimize, is_free), key=time_of)
-        around = STEP * (1 if len(best) == 1 else 2 + len(best))  # allocating, and checking
-        way = plain if gain and gain * time_of(best) + around > time_of(plain) else best
-    cut = next(_cuts(planner, way, arrays), "")
+        count = len(_made(best))
+        around = STEP * (1 if count == 1 else 2 + count)  # allocating, and checking
+        best = plain if gain and gain * time_of(best) + around > time_of(plain) else best
+    cut = next(_cuts(planner, best, arrays), "")
     sums_in_out = out is None or out.dtype == dtype == planner.dtype
-    if way is plain and (caller == "offer" or (sums_in_out and not cut)):
+    if best is plain and (caller == "accelerate" or (sums_in_out and not cut)):
         reason = "NumPy's loops are as fast" if time_of(plain) > small else TOO_SMALL
         return Recipe(reason, None if planner.dtype == dtype else dtype)
 
-    strides = tuple([way[-1].tensors[-1].strides.get(x, layout.strides[x]) for x in terms[-1]])
-    steps = [_with_views(planner, step) for step in way]
-    risk, saving = len(way) > 1 and may_overflow(operands, result), time_of(plain) - time_of(way)
-    return Recipe(None, dtype, shape, strides, terms, steps, cut, risk, saving)
+    strides = tuple([(numpys.strides | best.strides)[x] for x in terms[-1]])
+    risk = len(_made(best)) > 1 and may_overflow(operands, result)
+    saving = time_of(plain) - time_of(best)
+    return Recipe(None, dtype, shape, strides, terms, _in_numbers(best, sizes), cut, risk, saving)
 
 
 # Reading the arguments
+
+
+def read_lists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """Return the subscripts and operands of the form with a list of labels after each operand."""
+    terms = ",".join(["".join(map(_letter, labels)) for labels in arguments[1::2]])
+    result = "->" + "".join(map(_letter, arguments[-1])) if len(arguments) % 2 else ""
+    return terms + result, arguments[:-1:2]
+
+
+def _letter(label: Any) -> str:
+    if label is not ... and not 0 <= index(label) < len(LETTERS):
+        raise ValueError(f"the label {label} is not from 0 to {len(LETTERS) - 1}.")
+    return "..." if label is ... else LETTERS[label]
 
 
 def read_optimize(optimize: Any) -> tuple[Any, int | None]:
@@ -131,7 +146,7 @@ def read_optimize(optimize: Any) -> tuple[Any, int | None]:
     )
 
 
-def _result_dtype(arrays: list[Array], out: Array | None, named: Any, casting: Any) -> DType:
+def _result_dtype(arrays: Sequence[Array], out: Array | None, named: Any, casting: Any) -> DType:
     given = [x.dtype for x in arrays]
     if named is None:
         dtype = common_dtype(*given) if out is None else common_dtype(*given, out.dtype)
@@ -146,18 +161,17 @@ def _result_dtype(arrays: list[Array], out: Array | None, named: Any, casting: A
     return dtype
 
 
-def _read_subscripts(subscripts: str, arrays: list[Array], casting: Any) -> tuple[list[str], Sizes]:
+def _read_subscripts(subscripts: str, shapes: list[Shape], casting: Any) -> tuple[list[str], Sizes]:
     """Return the labels of each operand and of the result, and the size of each label."""
-    if len(arrays) <= NUMPY_OPERANDS:  # NumPy checks the grammar.
-        c_einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in arrays), casting=casting)
+    if len(shapes) <= NUMPY_OPERANDS:  # NumPy checks the grammar.
+        c_einsum(subscripts, *(np.zeros((1,) * len(x)) for x in shapes), casting=casting)
     given, arrow, result = subscripts.replace(" ", "").partition("->")
     terms, sizes = [], Sizes()
-    for term, x in zip(given.split(","), arrays, strict=True):
-        terms.append(term.replace("...", UNNAMED[len(UNNAMED) - x.ndim + len(term) - 3 :]))
-        own = dict(zip(terms[-1], x.shape, strict=True))
-        for label, n in zip(terms[-1], x.shape, strict=True):
+    for term, shape in zip(given.split(","), shapes, strict=True):
+        terms.append(term.replace("...", UNNAMED[len(UNNAMED) - len(shape) + len(term) - 3 :]))
+        own = dict(zip(terms[-1], shape, strict=True))
+        for label, n in zip(terms[-1], shape, strict=True):
             if n != own[label] or (n != 1 and sizes.get(label, 1) not in (1, n)):
-                shapes = ", ".join(str(x.shape) for x in arrays)
                 raise ValueError(f"the shapes {shapes} do not fit the subscripts {subscripts!r}.")
             sizes[label] = n if n != 1 else sizes.get(label, 1)
     if not arrow:
@@ -165,13 +179,17 @@ def _read_subscripts(subscripts: str, arrays: list[Array], casting: Any) -> tupl
     return [*terms, result.replace("...", "".join([x for x in UNNAMED if x in sizes]))], sizes
 
 
-def _tensor(planner: Planner, x: Array, labels: str) -> Tensor:
+def _tensor(x: Array, labels: str) -> Tensor:
     strides: dict[str, int] = {}
     for label, n, stride in zip(labels, x.shape, x.strides, strict=True):
         if n != 1:  # A repeated label steps along a diagonal.
             strides[label] = strides.get(label, 0) + stride
     order = sorted(strides, key=lambda label: abs(strides[label]) or math.inf, reverse=True)
-    return Tensor(next(planner.slots), {label: strides[label] for label in order}, x.dtype)
+    return Tensor({label: strides[label] for label in order}, x.dtype)
+
+
+def _squeezed(x: Tensor, sizes: Sizes) -> Tensor:
+    return Tensor({label: n for label, n in x.strides.items() if sizes[label] != 1}, x.dtype)
 
 
 # Choosing the steps
@@ -198,48 +216,42 @@ def _paths(sizes: Sizes, tensors: list[Tensor], strategy: Any, limit: Any) -> li
 
 def _ways(
     planner: Planner, operands: list[Tensor], result: Tensor, optimize: Any, is_free: bool
-) -> Iterator[Way]:
+) -> Iterator[Tensor]:
     """Yield whole ways to `result`, or if it `is_free`, to any layout of it."""
-    casts, operands = [], operands.copy()
+    operands = operands.copy()
     for i, x in enumerate(operands):
         if not np.can_cast(x.dtype, result.dtype):  # `gemm` only widens.
-            operands[i] = planner.new("".join(x.strides), result.dtype)
-            casts.append(planner.elementwise(copy, x, operands[i]))
-    least = math.inf
+            operands[i] = planner.elementwise(copy, x, planner.new(x.labels, result.dtype))
     for path in _paths(planner.sizes, [*operands, result], *optimize):
-        # Each entry of a path replaces some of the operands by one, at the end of the list.
-        beam: list[tuple[Way, list[Tensor]]] = [(casts, operands)]
-        for turn, positions in enumerate(path, 1):
-            dtype, wishes = (result.dtype, [result]) if turn == len(path) else (planner.dtype, [])
-            layouts: dict[tuple[str, ...], tuple[Way, list[Tensor]]] = {}
+        beam = [operands]  # the tensors that each of the quickest ways so far has left to contract
+        for positions in path:
             found = []
-            for before, work in [x for x in beam[:BEAM] if time_of(x[0]) < least]:
+            for work in beam[:BEAM]:
                 rest = [x for i, x in enumerate(work) if i not in positions]
                 kept = {label for x in (*rest, result) for label in x.strides}
-                for way in planner.ways([work[i] for i in positions], kept, dtype, wishes):
-                    found.append((before + way, [*rest, way[-1].tensors[-1]]))
-            for way, work in sorted(
-                found, key=lambda x: time_of(x[0])
-            ):  # The quickest of a layout.
-                layouts.setdefault(tuple(["".join(x.strides) for x in work]), (way, work))
-            beam = list(layouts.values())
-        for way, (made,) in found:
-            if not is_free and made is not result:
-                way.append(planner.elementwise(copy, made, result))
-            least = min(least, time_of(way))
-            yield way
+                ways = planner.ways([work[i] for i in positions], kept, None if rest else result)
+                found += [[*rest, way] for way in ways]
+            beam = sorted(found, key=lambda work: sum(map(time_of, work)))
+        for (way,) in beam:
+            fits = is_free or way.strides == result.strides
+            yield way if fits else planner.elementwise(copy, way, result)
 
 
-def _cuts(planner: Planner, way: Way, arrays: list[Array]) -> Iterator[str]:
+def _made(x: Tensor) -> list[Tensor]:
+    """Return the tensors that steps make on the way to `x`, and `x` itself."""
+    return [made for read in x.step.inputs for made in _made(read)] + [x] if x.step else []
+
+
+def _cuts(planner: Planner, result: Tensor, arrays: Sequence[Array]) -> Iterator[str]:
     """Yield a label to halve for each step that would expand a view, or sum too many terms."""
     large = [x for x in arrays if x.size > PIECE]
     stored = [x.size for x in large if not _repeats(x)]
-    most = max(PIECE, planner.sizes.of(way[-1].tensors[-1].strides), *stored)
-    for step in way:
-        *read, made = step.tensors
+    most = max(PIECE, planner.sizes.of(result.strides), *stored)
+    for made in _made(result):
+        step: Any = made.step
         if len(stored) < len(large) and planner.sizes.of(made.strides) > most:
-            yield next(iter(made.strides))
-        summed = dict.fromkeys(x for own in read for x in own.strides if x not in made.strides)
+            yield made.labels[0]
+        summed = dict.fromkeys("".join([x.without(made.strides) for x in step.inputs]))
         is_long = planner.dtype.char in "fF" and planner.sizes.of(summed) > LONGEST_SUM
         if is_long and step.run is not gemm and not planner.by_gemm:
             yield next(iter(summed))
@@ -251,10 +263,20 @@ def _repeats(x: Array) -> bool:
     return any(outer <= inner * (n - 1) for (inner, n), (outer, _) in pairwise([(0, 1), *axes]))
 
 
-def _with_views(planner: Planner, step: Step) -> tuple[Any, list[View], int, DType]:
+def _in_numbers(made: Any, sizes: Sizes) -> tuple[Any, ...]:
+    """Return a tensor's step as its function, its inputs, and the view that it writes.
+
+    A view is a shape and strides. Each input is a view, and either an operand's position or the
+    earlier step that makes it, with its size and dtype.
+    """
+    function, inputs, axes = made.step
     views = []
-    for x, runs in zip(step.tensors, step.axes, strict=True):
+    for x, runs in zip([*inputs, made], axes, strict=True):
         own = [run if run[-1:] in x.strides else "" for run in runs]
         strides = tuple([x.strides[run[-1]] if run else x.dtype.itemsize for run in own])
-        views.append((x.slot, tuple(map(planner.sizes.of, own)), strides))
-    return step.run, views, planner.sizes.of(x.strides), x.dtype
+        views.append((tuple(map(sizes.of, own)), strides))
+    sources = [
+        (view, x.position, x.step and _in_numbers(x, sizes), sizes.of(x.strides), x.dtype)
+        for x, view in zip(inputs, views, strict=False)
+    ]
+    return function, sources, views[-1]

@@ -1,7 +1,6 @@
 """Finding a call's recipe and following it. It is compiled, since many sums take a microsecond."""
 
 from functools import partial
-from operator import index
 
 import numpy as np
 from numpy._core.multiarray import c_einsum
@@ -9,7 +8,7 @@ from numpy._core.multiarray import c_einsum
 from tiers.core.arrays import to_out
 from tiers.gpu.arrays import temporaries_beside
 from tiers.interop.einsum import overflow, recipes
-from tiers.interop.einsum.steps import LETTERS, cast, copy, sum_type
+from tiers.interop.einsum.steps import cast, copy, sum_type
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
@@ -67,18 +66,43 @@ def einsum(subscripts, *operands, out=None, dtype=None, order="K", casting="safe
     (2, 3, 5, 5)
     """
     if not isinstance(subscripts, str):
-        subscripts, operands = read_lists((subscripts, *operands))
+        subscripts, operands = recipes.read_lists((subscripts, *operands))
     arrays = [
         x if type(x) is cnp.ndarray else to_array(x, f"operand {i}") for i, x in enumerate(operands)
     ]
     path = AUTO if optimize is True else recipes.read_optimize(optimize)
-    if out is None:
-        return evaluate(subscripts, arrays, None, dtype, order, casting, path)
-    evaluate(subscripts, arrays, to_out(out, "out"), dtype, order, casting, path)
-    return out
+    target = None if out is None else to_out(out, "out")
+    result = evaluate(subscripts, arrays, target, dtype, order, casting, path)
+    return result if out is None else out
 
 
-def offer(tuple arguments, dict options, bint forced=False):
+cpdef evaluate(subscripts, list arrays, out, dtype=None, order="K", casting="unsafe", path=AUTO):
+    """Return `einsum` of arrays, which is `out` if there is one."""
+    options = dtype, order, casting, path
+    key = key_of(subscripts, arrays, out, options)
+    recipe = known.get(key) or learn(key, recipes.plan(subscripts, arrays, out, *options))
+    if recipe.reason is not None:
+        if recipe.dtype is not None:
+            return cast(c_einsum(subscripts, *arrays, dtype="f", order=order), recipe.dtype)
+        if out is None and dtype is None and order == "K" and casting == "safe":
+            return c_einsum(subscripts, *arrays)
+        given = {} if out is None else {"out": out}
+        return c_einsum(subscripts, *arrays, dtype=dtype, order=order, casting=casting, **given)
+    if out is not None and not can_fill(out, recipe.dtype, arrays):
+        with temporaries_beside(out):
+            copy(evaluate(subscripts, arrays, None, recipe.dtype, "K", casting, path), out)
+        return out
+
+    result = new_result(recipe, arrays[0]) if out is None else out
+    if recipe.may_overflow:
+        fill = partial(follow, recipe, subscripts, arrays, result)
+        overflow.fill_in_range(result, subscripts, arrays, fill, partial(evaluate, path=path))
+    else:
+        follow(recipe, subscripts, arrays, result)
+    return result if out is not None or result.ndim else result[()]
+
+
+def offer(tuple arguments, dict options, bint forced):
     """Take a call of NumPy's `c_einsum`, if we are faster or `forced`, and give what it would.
 
     Return (None, the result), or (why NumPy must do it, None). A wrong call is left to NumPy too.
@@ -97,8 +121,8 @@ def offer(tuple arguments, dict options, bint forced=False):
     try:
         subscripts, operands = arguments[0], arguments[1:]
         if not isinstance(subscripts, str):
-            subscripts, operands = read_lists(arguments)
-        out, settings = read_options("forced offer" if forced else "offer", **options)
+            subscripts, operands = recipes.read_lists(arguments)
+        out, settings = read_options("forced" if forced else "accelerate", **options)
         if count != len(operands) or "out" in options and type(out) is not cnp.ndarray:
             return UNUSUAL
         arrays = list(operands)
@@ -144,47 +168,6 @@ def read_options(caller, /, out=None, dtype=None, order="K", casting="safe"):
     return out, (dtype, order, casting, AUTO, caller)
 
 
-cdef tuple read_lists(tuple arguments):
-    """Return the subscripts and operands of the form with a list of labels after each operand."""
-    terms = ["".join([letter(x) for x in labels]) for labels in arguments[1::2]]
-    last = len(arguments) - 1
-    result = "" if last % 2 else "->" + "".join([letter(x) for x in arguments[last]])
-    return ",".join(terms) + result, arguments[:last:2]
-
-
-cdef str letter(label):
-    if label is not ... and not 0 <= index(label) < len(LETTERS):
-        raise ValueError(f"the label {label} is not from 0 to {len(LETTERS) - 1}.")
-    return "..." if label is ... else LETTERS[label]
-
-
-cpdef evaluate(subscripts, list arrays, out, dtype=None, order="K", casting="unsafe", path=AUTO):
-    """Return `einsum` of arrays, which is `out` if there is one."""
-    options = dtype, order, casting, path
-    key = key_of(subscripts, arrays, out, options)
-    recipe = known.get(key) or learn(key, recipes.plan(subscripts, arrays, out, *options))
-    if recipe.reason is not None:
-        if recipe.dtype is not None:
-            return cast(c_einsum(subscripts, *arrays, dtype="f", order=order), recipe.dtype)
-        if out is None and dtype is None and order == "K" and casting == "safe":
-            return c_einsum(subscripts, *arrays)
-        given = {} if out is None else {"out": out}
-        return c_einsum(subscripts, *arrays, dtype=dtype, order=order, casting=casting, **given)
-    if out is not None and not can_fill(out, recipe.dtype, arrays):
-        with temporaries_beside(out):
-            copy(evaluate(subscripts, arrays, None, recipe.dtype, "K", casting, path), out)
-        return out
-
-    result = new_result(recipe, arrays[0]) if out is None else out
-    if recipe.may_overflow:
-        fill = partial(follow, recipe, subscripts, arrays, result)
-        repeat = partial(evaluate, path=path)
-        overflow.fill_in_range(result, subscripts, arrays, fill, repeat)
-    else:
-        follow(recipe, subscripts, arrays, result)
-    return result if out is not None or result.ndim else result[()]
-
-
 cdef tuple key_of(subscripts, list arrays, out, options):
     """Return all that a recipe may depend on: each array's device, dtype, shape and strides."""
     cdef list everything = arrays if out is None else [*arrays, out]
@@ -208,8 +191,7 @@ cdef tuple key_of(subscripts, list arrays, out, options):
 cdef learn(key, recipe):
     if len(known) >= MOST_KNOWN:
         forget()
-    known[key] = recipe
-    return recipe
+    return known.setdefault(key, recipe)
 
 
 cpdef forget():
@@ -233,48 +215,43 @@ cdef new_result(recipe, beside):
     return strided_view(memory, recipe.shape, recipe.strides, True)
 
 
-cpdef list follow(recipe, subscripts, list arrays, result):
+cpdef list follow(recipe, subscripts, arrays, result):
     """Fill `result` by the recipe. Return the intermediates that its last step read."""
-    if recipe.cut:
-        by_halves(recipe, subscripts, arrays, result)
-        return []
-    if type(result) is cnp.ndarray:
-        return run(recipe.steps, arrays, result)
+    if type(result) is cnp.ndarray and not recipe.cut:
+        return run(recipe.step, arrays, result)
     with temporaries_beside(result):
-        return run(recipe.steps, arrays, result)
+        if not recipe.cut:
+            return run(recipe.step, arrays, result)
+        by_halves(recipe, subscripts, arrays, result)
+    return []
 
 
-cdef list run(list steps, list arrays, result):
-    cdef dict work = {slot: x for slot, x in enumerate(arrays)}
-    cdef list views
-    for turn, (function, views, size, dtype) in enumerate(steps, 1):
-        if turn == len(steps):
-            read = [x for slot, x in work.items() if slot >= len(arrays)]
-            made = result
+cdef list run(tuple step, arrays, out):
+    function, inputs, (shape, strides) = step
+    out, views, intermediates = strided_view(out, shape, strides, True), [], []
+    for (shape, strides), position, earlier, size, dtype in inputs:
+        if earlier is None:
+            array = arrays[position]
         else:
-            made = np.empty_like(result, dtype, "C", False, size)
-        slot, shape, strides = views[len(views) - 1]
-        function(
-            *[strided_view(work.pop(x[0]), x[1], x[2], False) for x in views[: len(views) - 1]],
-            strided_view(made, shape, strides, True),
-        )
-        work[slot] = made
-    return read
+            intermediates.append(array := np.empty_like(out, dtype, "C", False, size))
+            run(earlier, arrays, array)
+        views.append(strided_view(array, shape, strides, False))
+    function(*views, out)
+    return intermediates
 
 
 cdef by_halves(recipe, subscripts, arrays, result):
     """Evaluate each half of the axes with the label `recipe.cut`, and add up if that is summed."""
     parts = []
-    with temporaries_beside(result):
-        for i in range(2):
-            operands = [half(x, own, recipe.cut, i) for x, own in zip(arrays, recipe.terms)]
-            if recipe.cut in (labels := recipe.terms[len(arrays)]):
-                evaluate(subscripts, operands, half(result, labels, recipe.cut, i), recipe.dtype)
-            else:
-                parts.append(evaluate(subscripts, operands, None, sum_type(recipe.dtype)))
-        if parts:
-            with np.errstate(all="ignore"):
-                result[...] = parts[0] + parts[1]
+    for i in range(2):
+        operands = [half(x, own, recipe.cut, i) for x, own in zip(arrays, recipe.terms)]
+        if recipe.cut in (labels := recipe.terms[len(arrays)]):
+            evaluate(subscripts, operands, half(result, labels, recipe.cut, i), recipe.dtype)
+        else:
+            parts.append(evaluate(subscripts, operands, None, sum_type(recipe.dtype)))
+    if parts:
+        with np.errstate(all="ignore"):
+            result[...] = parts[0] + parts[1]
 
 
 cdef half(x, str labels, str cut, int which):
