@@ -14,7 +14,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiers.torch
 from tiers.bench.timing import Call, Effort, Entrant, take_turns
-from tiers.torch.halves import fast_halves
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 TEXT = "A matrix product keeps a small tile of sums in registers while the operands stream by. "
@@ -28,7 +27,7 @@ def compare(name: str, args: argparse.Namespace) -> None:
     exact = [model(tokens).logits for tokens in prompts]
     if args.dtype != "float32":
         model = AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, args.dtype))
-    ours, context = model, fast_halves
+    ours, context = model, partial(tiers.accelerate, torch=True)
     if not args.accelerate:
         ours = tiers.torch.convert(deepcopy(model), args.weights, compute=args.compute)
         context = nullcontext

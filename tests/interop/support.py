@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from faults.system import ctrl_c_after
 
-from tiers.interop.accelerate.hooks import Tally, use_tally
-from tiers.interop.accelerate.report import Row
+from tiers.interop.accelerate.hooks import use_tally
+from tiers.interop.accelerate.tally import Tally
 
 
 @contextmanager
@@ -22,15 +22,15 @@ def ctrl_c_stops():
 
 
 @contextmanager
-def tallied():
+def tallied(memory=None):
     """Yield a list, which receives the rows of the calls that `accelerate` saw in the block."""
-    rows, tally = [], Tally()
-    outer = use_tally(tally)
+    rows, tally = [], Tally(memory)
+    use_tally(tally)
     try:
         yield rows
     finally:
-        use_tally(outer)
-    rows += map(Row._make, tally.read())
+        use_tally(None)
+    rows += tally.read()
 
 
 def counted(call, *arguments, **options):

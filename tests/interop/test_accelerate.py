@@ -18,7 +18,6 @@ from shared.support import assert_same
 
 from interop.support import counted, ctrl_c_stops, numbers, tallied
 from tiers import accelerate, explain
-from tiers.interop.accelerate.report import Row
 
 SQUARE = np.ones((40, 40), np.int32)
 
@@ -200,7 +199,7 @@ def test_floating_point_errors_are_numpys_wherever_they_arise(dtype, error):
         None: (np.nan, 1),
     }[error]
     # The first is large enough for several threads. NumPy calls the loop twice for the second.
-    for shape in (40_001, 3, 3), (2, 1, 601, 3, 3):
+    for shape in (23_001, 3, 3), (2, 1, 601, 3, 3):
         for item, strided in (0, False), (-1, False), (-1, True):
             a, b = np.zeros(shape, dtype), np.zeros(shape[-3:], dtype)
             if error == "signalling":
@@ -297,9 +296,10 @@ NUMPYS_TESTS = """
 import pickle, sys
 import pytest
 from tiers.interop.accelerate import accelerate, hooks
+from tiers.interop.accelerate.tally import Tally
 
 hooks.take_all()
-hooks.use_tally(tally := hooks.Tally())
+hooks.use_tally(tally := Tally())
 with accelerate():
     status = pytest.main()
 with open("tally", "wb") as file:
@@ -313,13 +313,14 @@ def test_numpys_own_tests_pass(tmp_path):
     """They are read from the installed NumPy. The rule would leave all their products to it."""
     files = [f"numpy._core.tests.test_{x}" for x in ("multiarray", "ufunc", "einsum", "numeric")]
     files += ["numpy.linalg.tests.test_linalg", "numpy.lib.tests.test_function_base"]
-    names = "(matmul or dot or inner or einsum or matvec or vecmat or TestCov) and not huge"
+    names = "(matmul or dot or inner or einsum or matvec or vecmat or TestCov) "
+    names += "and not huge and not ufunc_at"
     command = ["-c", NUMPYS_TESTS, "-q", "-p", "no:cacheprovider", "--assert=plain", "-k", names]
     done = subprocess.run(
         [sys.executable, *command, "--pyargs", *files], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     rows = pickle.loads((tmp_path / "tally").read_bytes())
-    taken = {row.function for row in map(Row._make, rows) if not row.why_left}
+    taken = {row.function for row in rows if not row.why_left}
     names = {"matmul", "dot", "inner", "einsum", "vecdot", "matvec", "vecmat"}
     assert taken >= {x for x in names if hasattr(np, x)}

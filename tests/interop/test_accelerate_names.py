@@ -1,6 +1,7 @@
 """What `accelerate` reaches besides `matmul`, and how it is counted."""
 
 import inspect
+import mmap
 import pickle
 import traceback
 import weakref
@@ -14,7 +15,7 @@ from shared.support import assert_same
 
 from interop.support import counted, numbers, tallied
 from tiers import accelerate
-from tiers.interop.accelerate.report import report
+from tiers.interop.accelerate.tally import Row, report
 
 SQUARE = np.arange(6400).reshape(80, 80) % 7
 LAYOUTS = [np.asarray, np.asfortranarray, np.flip, lambda x: x.repeat(2, -1)[..., ::2]]
@@ -205,11 +206,11 @@ def test_the_tally_names_the_callers_line_and_counts_each_call_once():
 
 
 def test_the_tally_counts_more_lines_than_it_has_rows():
-    with accelerate(), tallied() as rows:
+    with accelerate(), tallied(mmap.mmap(-1, 10_000)) as rows:
         code = compile("x @ x", "", "eval")
-        for i in range(8300):
+        for i in range(100):
             eval(code.replace(co_filename=f"cell {i}"), {"x": SQUARE[0]})
-    assert sum(row.calls for row in rows) == 8300 and rows[0].place == "elsewhere"
+    assert sum(row.calls for row in rows) == 100 and rows[0].place == "elsewhere"
 
 
 def test_many_tiny_calls_are_sampled_fairly():
@@ -221,8 +222,10 @@ def test_many_tiny_calls_are_sampled_fairly():
 
 
 def test_the_report_lists_the_slowest_and_adds_up_the_rest():
-    rows = [(f"a.py:{i}", "dot", "", f"int8[{i}]", 1000, i / 1000, 7) for i in range(1, 14)]
-    rows.append(("a.py:12", "dot", "", "int8[5]", 1, 0.002, 8))
+    rows = [
+        Row(f"a.py:{i}", "dot", "", "int8", f"int8[{i}]", 1000, i / 1000, 7) for i in range(1, 14)
+    ]
+    rows.append(Row("a.py:12", "dot", "", "int8", "int8[5]", 1, 0.002, 8))
     title, taken, _, *lines = report(rows, 1.0).splitlines()
     assert title.endswith("ran for 1.00 s, with 93.00 ms in products, summed over 2 processes.")
     assert taken == "Taken: 13,001 in 93.00 ms."

@@ -5,6 +5,7 @@ import os
 import py_compile
 import subprocess
 import sys
+import time
 import zipapp
 
 import pytest
@@ -45,9 +46,11 @@ def both(folder, *command, typed=None):
     return [launch(folder, *x, *command, typed=typed) for x in ([], RUN)]
 
 
-def launch(folder, *arguments, typed=None):
+def launch(folder, *arguments, typed=None, **options):
     command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=folder, input=typed, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=folder, input=typed, capture_output=True, text=True, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,6 +133,18 @@ def test_the_command_loads_nothing_slow_and_leaves_no_file(tmp_path, monkeypatch
     assert " argparse" in imports and "numpy" not in imports and "tqdm" not in imports
     assert "Taken: none" in launch(tmp_path, *RUN, "-c", "import numpy").stderr
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there the tally has no file")
+def test_a_script_that_is_killed_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    code = "import os; print(os.listdir(), flush=True); os.killpg(os.getpid(), 9)"
+    done = launch(tmp_path, *RUN, "-c", code, start_new_session=True)
+    assert done.returncode == -9 and "gemm-tiers" in done.stdout
+    deadline = time.monotonic() + 60
+    while os.listdir(tmp_path):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_another_sitecustomize_still_runs_and_tiers_may_be_imported_first(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""The ways into `fast_halves`, on a CPU that is said to lack fast 16-bit kernels."""
+"""The ways into `halves`, on a CPU that is said to lack fast 16-bit kernels."""
 
 import subprocess
 import sys

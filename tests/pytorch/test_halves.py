@@ -1,4 +1,4 @@
-"""Inside `fast_halves`, torch's float16 and bfloat16 products run on `gemm`."""
+"""Inside `accelerate(torch=True)`, torch's float16 and bfloat16 products run on `gemm`."""
 
 import threading
 from functools import partial
@@ -9,8 +9,10 @@ from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
+from tiers import accelerate
+from tiers.interop.accelerate import hooks
 from tiers.torch import halves
-from tiers.torch.halves import fast_halves, slow_dtypes
+from tiers.torch.halves import slow_dtypes
 
 HALVES = [torch.float16, torch.bfloat16]
 A, B, C = (33, 47), (47, 29), (33, 29)
@@ -24,10 +26,21 @@ def on_any_cpu(monkeypatch):
 
 
 @pytest.fixture
-def taken(on_any_cpu):
+def counted(monkeypatch):
+    """The operator, the dtype and the shapes of each product that is taken."""
     products = []
-    with fast_halves(lambda *product: products.append(product)):
-        yield products
+
+    def record(name, operands, start):
+        products.append((name, operands[0].dtype.name, *(x.shape for x in operands)))
+
+    monkeypatch.setattr(hooks, "count_torch_product", record)
+    return products
+
+
+@pytest.fixture
+def taken(on_any_cpu, counted):
+    with accelerate(torch=True):
+        yield counted
 
 
 def whole(*shape, dtype=torch.bfloat16):
@@ -80,7 +93,7 @@ def test_out_receives_the_result_and_beta_zero_hides_nan(taken):
     for out in whole(*C[::-1]).T, whole(0):
         assert torch.addmm(whole(*C) * torch.nan, a, b, beta=0, out=out) is out
         assert torch.equal(out.float(), a.float() @ b.float())
-    assert [product[:3] for product in taken] == [("torch.addmm", "bfloat16", 2 * 33 * 47 * 29)] * 2
+    assert taken == [("torch.addmm", "bfloat16", A, B)] * 2
 
 
 @pytest.mark.parametrize("options", [{"alpha": 0}, {"beta": 0}, {}])
@@ -88,7 +101,7 @@ def test_nan_goes_where_torch_puts_it(options):
     c, a, b = whole(*C), whole(*A), whole(*B)
     a[0, 0] = c[1, 1] = torch.nan
     expected = torch.addmm(c, a, b, **options)
-    with fast_halves():
+    with accelerate(torch=True):
         assert_close(torch.addmm(c, a, b, **options), expected, equal_nan=True)
 
 
@@ -152,33 +165,35 @@ def test_operators_that_multiply_inside_give_their_results_and_gradients(call, d
 def test_what_torch_refuses_is_refused_in_its_words(call):
     with pytest.raises(RuntimeError) as plain:
         call()
-    with fast_halves(), pytest.raises(RuntimeError) as ours:
+    with accelerate(torch=True), pytest.raises(RuntimeError) as ours:
         call()
     assert str(ours.value) == str(plain.value)
 
 
-def test_other_dtypes_and_what_torch_does_well_stay_with_torch(monkeypatch):
+def test_other_dtypes_and_what_torch_does_well_stay_with_torch(monkeypatch, counted):
     monkeypatch.setattr(halves, "slow_dtypes", lambda: [torch.float16])
-    with fast_halves(lambda *_: pytest.fail("a product was taken")) as names:
+    with accelerate(torch=True):
         for dtype in torch.bfloat16, torch.float32, torch.int64:
             assert (whole(*A, dtype=dtype) @ whole(*B, dtype=dtype)).dtype is dtype
         whole(3, 3).half() @ whole(3, 3).half()
         functional.linear(whole(1, 47).half(), whole(*TALL).half())
-    assert names == ("float16",)
+        assert not counted
+        whole(*A).half() @ whole(*B).half()
+    assert len(counted) == 1
     assert set(slow_dtypes()) <= set(HALVES)
 
 
-def test_it_nests_covers_other_threads_and_puts_everything_back():
+def test_it_nests_covers_other_threads_and_puts_everything_back(counted):
     def kernels():
         names = [*halves.PRODUCTS, *halves.WIDENED]
         return [torch._C._dispatch_dump(f"aten::{name}") for name in names]
 
-    before, outer, inner = kernels(), [], []
-    with pytest.raises(KeyError), fast_halves(lambda *product: outer.append(product)):
-        with fast_halves(lambda *product: inner.append(product)):
+    before = kernels()
+    with pytest.raises(KeyError), accelerate(torch=True):
+        with accelerate(torch=True):
             whole(*A) @ whole(*B)
         thread = threading.Thread(target=torch.mm, args=(whole(*A), whole(*B)))
         thread.start(), thread.join()
         raise KeyError
     whole(*A) @ whole(*B)
-    assert (len(outer), len(inner), kernels()) == (2, 1, before)
+    assert (len(counted), kernels()) == (2, before)

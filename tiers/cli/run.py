@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -33,22 +32,32 @@ def run(args: argparse.Namespace) -> int:
     command = [sys.executable, *(x for x in flags if x not in ("-E", "-I", "-S")), *_program(args)]
     if args.torch and not importlib.util.find_spec("torch"):
         raise UsageError("--torch needs torch. Run `pip install torch`.")
-    folder = "" if args.quiet else tempfile.mkdtemp(prefix="gemm-tiers-")
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")])),
         "GEMM_TIERS_RUN_PYTHON": sys.prefix,
         "GEMM_TIERS_RUN_TORCH": "1" * args.torch,
-        "GEMM_TIERS_RUN_TALLY": folder and os.path.join(folder, "tally"),
-        "GEMM_TIERS_RUN_START": folder and str(time.time()),
+        "GEMM_TIERS_RUN_TALLY": "" if args.quiet else _new_tally(),
+        "GEMM_TIERS_RUN_START": str(time.time()),
     }
-    try:
-        if sys.platform != "win32":
-            os.execve(sys.executable, command, environment)
-        # On Windows a process cannot become another. Ctrl-C reaches both, and is the script's.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        return subprocess.call(command, env=environment)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform != "win32":
+        os.execve(sys.executable, command, environment)
+    # On Windows a process cannot become another. Ctrl-C reaches both, and is the script's.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call(command, env=environment)
+
+
+def _new_tally() -> str:
+    """Return a name for the memory in which all processes count. It lasts no longer than they."""
+    if sys.platform == "win32":  # There shared memory needs no file.
+        return f"gemm-tiers-{os.getpid()}-{time.time_ns()}"
+    _, path = tempfile.mkstemp(prefix="gemm-tiers-")
+    # A script that is killed cannot remove the file. So a shell outside its process group waits
+    # until a pipe closes, whose other end the script inherits.
+    read_end, write_end = os.pipe()
+    os.set_inheritable(write_end, True)
+    remover = ['exec 3<&0 >&- 2>&-; (read line <&3; command -p rm -f "$0") &', path]
+    subprocess.run(remover, shell=True, stdin=read_end, start_new_session=True, check=True)
+    return path
 
 
 def _program(args: argparse.Namespace) -> list[str]:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
-from time import perf_counter
+from time import time_ns
 from typing import Any
 
 import torch
@@ -20,10 +20,10 @@ from torch._C._dynamo import eval_frame
 from torch.utils._pytree import tree_map_only
 
 from tiers.dispatch import gemm
-from tiers.torch.arrays import name_of, to_array
+from tiers.torch.arrays import to_array
 
-#: It is told of each product: the operator, the dtype, the operations and the seconds.
-Record = Callable[[str, str, int, float], None]
+#: It is told of each product: the operator, its operands, and the `time_ns` at which it began.
+Record = Callable[[str, tuple[Any, ...], int], None]
 #: The ranks of each operator's two factors, which are its last arguments.
 PRODUCTS = {
     **dict.fromkeys(["mm", "mm.out", "addmm", "addmm.out", "addmm_", "_addmm_activation"], (2, 2)),
@@ -41,7 +41,7 @@ WIDENED = [
 LEAST_WORK = 2**15
 
 _lock = threading.Lock()
-_records: list[Record | None] = []  # One for each open `fast_halves`.
+_open_blocks = 0
 _registration = ExitStack()
 _kernels: list[Any] = []  # Ours outlive their registration, as another thread may be in one.
 
@@ -56,40 +56,41 @@ def slow_dtypes() -> list[torch.dtype]:
     return [x for x, check in checks.items() if not (built and getattr(torch.ops.mkldnn, check)())]
 
 
-@contextmanager
-def fast_halves(record: Record | None = None) -> Iterator[tuple[str, ...]]:
-    """Take torch's products in `slow_dtypes`, in every thread. Yield the names of those dtypes."""
-    dtypes = slow_dtypes()
+def open_block(record: Record) -> None:
+    """Take torch's products in `slow_dtypes`, in every thread, until each block is closed."""
+    global _open_blocks
     with _lock:
-        if dtypes and not _records:
-            _register(dtypes)
-        _records.append(record)
-    try:
-        yield tuple(map(name_of, dtypes))
-    finally:
-        with _lock:
-            _records.remove(record)
-            if not _records:
-                _registration.close()
+        if not _open_blocks and (dtypes := slow_dtypes()):
+            _register(dtypes, record)
+        _open_blocks += 1
 
 
-def _register(dtypes: list[torch.dtype]) -> None:
+def close_block() -> None:
+    global _open_blocks
+    with _lock:
+        _open_blocks -= 1
+        if not _open_blocks:
+            _registration.close()
+
+
+def _register(dtypes: list[torch.dtype], record: Record) -> None:
     library = _registration.enter_context(torch.library._scoped_library("aten", "IMPL"))
     _kernels.clear()
     with warnings.catch_warnings(action="ignore"):  # torch warns that a kernel is overridden.
         for name in *PRODUCTS, *WIDENED:
             find = partial(torch.library.get_kernel, f"aten::{name}", "CPU")
-            ours = partial(_multiply, name) if name in PRODUCTS else _widen
+            ours = partial(_multiply, name, record) if name in PRODUCTS else _widen
             library.impl(name, partial(ours, dtypes, find().call_boxed), "CPU", with_keyset=True)
             _kernels.append(find())
 
 
 def _multiply(
-    name: str, dtypes: list[torch.dtype], theirs: Any, keys: Any, /, *args: Tensor, **options: Any
+    name: str, record: Record, dtypes: Any, theirs: Any, keys: Any, /, *args: Tensor, **options: Any
 ) -> Tensor:
     a, b = args[-2:]
-    if a.dtype in dtypes and not _is_quick(a, b) and (y := _ours(name, args, options)) is not None:
-        return y
+    if a.dtype in dtypes and not _is_quick(a, b):
+        with suppress(TypeError, ValueError):  # torch refuses a wrong call in its own words.
+            return _ours(name, record, args, options)
     return theirs(keys, *args, **options)
 
 
@@ -100,33 +101,29 @@ def _is_quick(a: Tensor, b: Tensor) -> bool:
     return dots or a.numel() * columns < LEAST_WORK
 
 
-def _ours(name: str, args: tuple[Tensor, ...], options: dict[str, Any]) -> Tensor | None:
-    """Compute ``beta * c + alpha * a @ b``. None leaves torch a call that it may have to refuse."""
+def _ours(name: str, record: Record, args: tuple[Tensor, ...], options: dict[str, Any]) -> Tensor:
+    """Compute ``beta * c + alpha * a @ b``, or raise where torch would do anything else."""
     *c, a, b = args
-    alpha = options.get("alpha", 1)  # Where it is 0, torch still passes on a NaN in a or b.
-    if (a.ndim, b.ndim) != PRODUCTS[name] or a.shape[:-2] != b.shape[:-2] or not alpha:
-        return None
     shape = (*a.shape[:-1], *b.shape[a.ndim - 1 :])
     target = c[0] if name.endswith("_") else options.get("out")
-    alike = all(x is None or (x.dtype is a.dtype and x.is_cpu) for x in (*c, b, target))
-    if not (alike and (target is None or target.shape == shape or not target.numel())):
-        return None
+    if not (
+        ((a.ndim, b.ndim), a.shape[:-2]) == (PRODUCTS[name], b.shape[:-2])
+        and all(x is None or (x.dtype is a.dtype and x.is_cpu) for x in (*c, b, target))
+        and (target is None or target.shape == shape or not target.numel())
+        and options.get("alpha", 1)  # Where it is 0, torch still passes on a NaN in a or b.
+    ):
+        raise ValueError
     activation = "gelu" if options.get("use_gelu") else "relu"
-    result, start = a.new_empty(shape), perf_counter()
-    try:
-        gemm(
-            *map(to_array, (a, b, *c)),
-            alpha=alpha,
-            beta=options.get("beta", 1),
-            activation=activation if name == "_addmm_activation" else None,
-            out=to_array(result),
-            threads=torch.get_num_threads(),
-        )
-    except (TypeError, ValueError):
-        return None
-    flops, seconds = 2 * result.numel() * a.shape[-1], perf_counter() - start
-    for record in filter(None, tuple(_records)):
-        record(f"torch.{name.removesuffix('.out')}", name_of(a.dtype), flops, seconds)
+    start, result, arrays = time_ns(), a.new_empty(shape), tuple(map(to_array, (a, b, *c)))
+    gemm(
+        *arrays,
+        alpha=options.get("alpha", 1),
+        beta=options.get("beta", 1),
+        activation=activation if name == "_addmm_activation" else None,
+        out=to_array(result),
+        threads=torch.get_num_threads(),
+    )
+    record(f"torch.{name.removesuffix('.out')}", arrays[:2], start)
     return result if target is None else target.resize_(shape).copy_(result)
 
 

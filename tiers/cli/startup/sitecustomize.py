@@ -8,6 +8,7 @@ Other and older Pythons may import this too, so it uses no recent syntax.
 """
 
 import atexit
+import mmap
 import os
 import sys
 import time
@@ -17,7 +18,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 HERE = os.path.dirname(__file__)
-TALLY = os.environ.get("GEMM_TIERS_RUN_TALLY")
+TALLY, TALLY_BYTES = os.environ.get("GEMM_TIERS_RUN_TALLY", ""), 1 << 22
+memory: "mmap.mmap | None" = None
 
 
 class Watcher:
@@ -49,25 +51,33 @@ class Watcher:
             import_module("numpy")  # Otherwise a module of ours would import it, and be half run.
         if name in self.awaited:
             self.awaited.remove(name)
-            from tiers.interop.accelerate import accelerate, hooks
+            from tiers.interop.accelerate import accelerate, hooks, tally
 
             accelerate(torch=name == "torch").__enter__()
-            if TALLY and name == "numpy":
-                with suppress(OSError):  # A worker may start after the report, or the disk be full.
-                    hooks.use_tally(hooks.Tally(TALLY))
+            if memory and name == "numpy":
+                hooks.use_tally(tally.Tally(memory))
 
 
-def print_report(tally: str, process: int, start: float) -> None:
+def map_tally(is_new: bool) -> mmap.mmap:
+    if sys.platform == "win32":
+        return mmap.mmap(-1, TALLY_BYTES, TALLY)
+    with open(TALLY, "r+b") as file:
+        if is_new:  # In a file with holes, a full disk would crash the script.
+            file.write(bytes(TALLY_BYTES))
+            file.flush()
+        return mmap.mmap(file.fileno(), TALLY_BYTES)
+
+
+def print_report(process: int, start: float) -> None:
     if os.getpid() != process:  # A forked child inherits the exit handlers.
         return
     seconds, text = time.time() - start, "gemm-tiers: nothing was counted."
-    with suppress(OSError):
-        if os.path.exists(tally):
-            from tiers.interop.accelerate import hooks, report
+    if memory and ("numpy" in sys.modules or any(memory[:8])):  # The tally starts with its length.
+        from tiers.interop.accelerate.tally import Tally, report
 
-            text = report.report(hooks.Tally(tally).read(), seconds)
-            os.remove(tally)  # Windows refuses, and there the command itself does it.
-        os.rmdir(os.path.dirname(tally))
+        text = report(Tally(memory).read(), seconds)
+    with suppress(OSError):  # On Windows it is no file.
+        os.remove(TALLY)
     for stream in (sys.stdout, sys.stderr):  # The report comes after all that the script printed.
         with suppress(AttributeError, OSError, ValueError):  # The script may have closed it.
             stream.flush()
@@ -76,14 +86,16 @@ def print_report(tally: str, process: int, start: float) -> None:
 
 sys.path.remove(HERE)
 if os.environ.get("GEMM_TIERS_RUN_PYTHON") == sys.prefix:  # Another Python may lack our package.
+    start = os.environ.pop("GEMM_TIERS_RUN_START", None)  # Only the first process finds it.
+    if TALLY:
+        with suppress(OSError, ValueError):  # A worker may start too late, or the disk be full.
+            memory = map_tally(is_new=bool(start))
+        if start:  # The first exit handler is the last to run.
+            atexit.register(print_report, os.getpid(), float(start))
     watcher = Watcher("numpy", *["torch"] * bool(os.environ.get("GEMM_TIERS_RUN_TORCH")))
     sys.meta_path.insert(0, watcher)
     for name in sorted(watcher.awaited & sys.modules.keys()):
         watcher.accelerate(name)
-    # Only the first process finds this variable. The first exit handler is the last to run.
-    start = os.environ.pop("GEMM_TIERS_RUN_START", None)
-    if start and TALLY:
-        atexit.register(print_report, TALLY, os.getpid(), float(start))
 
 # We hid any other sitecustomize. If there is none, Python expects this ImportError.
 del sys.modules[__name__]

@@ -11,20 +11,22 @@ whole function. NumPy and pandas build their other products on these.
     loops.pxi    our inner loops
     calls.pxi    our whole functions, and dots.pxi the work of `dot` and `inner`
     product.pxi  the call of `gemm`, and errors.py when NumPy must repeat it to give its warnings
-    tally.pxi    the count of calls, and report.py its text
-    ipython.py   ``%load_ext tiers``
+    tally.py     the count of calls, and its report
 """
 
 import inspect
 import sys
+import time
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, ExitStack
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from tiers.interop.accelerate.hooks import Block
+from tiers.interop.accelerate.hooks import Block, use_tally
+from tiers.interop.accelerate.tally import Tally, report
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_extension = ExitStack()
 
 
 class accelerate(Block, ContextDecorator):
@@ -71,6 +73,20 @@ class accelerate(Block, ContextDecorator):
         else:
             return super().__call__(function)
         return cast(Function, wraps(function)(wrap(self, function)))
+
+
+def load_ipython_extension(shell: object) -> None:
+    """``%load_ext tiers``: accelerate and count the products of every later cell."""
+    tally, start = Tally(), time.perf_counter()
+    _extension.enter_context(accelerate())
+    _extension.callback(lambda: print(report(tally.read(), time.perf_counter() - start)))
+    _extension.callback(use_tally, None)
+    use_tally(tally)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """``%unload_ext tiers``: print the tally, and put NumPy's own products back."""
+    _extension.close()
 
 
 def _coroutine(block: Block, function: Any) -> Any:

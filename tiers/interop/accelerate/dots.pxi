@@ -5,33 +5,26 @@ from tiers.core.product cimport itemsize
 from tiers.interop.accelerate.rule cimport judge_dot
 
 
-cdef struct Dot:
-    int number  # The result's type.
-    bint is_inner, threaded
-    PyObject* out
-
-
-cdef int read_dot(Dot* dot, Values values, Py_ssize_t given, tuple names, bint is_inner) except -1:
-    """Return the verdict, and fill `dot` if that is TAKEN."""
+cdef try_dot(Values values, Py_ssize_t given, tuple names, bint is_inner, int* verdict):
+    """Return the result if `verdict`, which is NOT_OURS, has become TAKEN."""
     cdef bint has_out = given + len(names) == 3 and (not names or names == ("out",))
     if given + len(names) - has_out != 2 or given < 2 or has_out and is_inner:
-        return NOT_OURS
+        return None
     if not (cnp.PyArray_Check(<object>values[0]) and cnp.PyArray_Check(<object>values[1])):
-        return NOT_OURS
+        return None
     cdef cnp.ndarray a = <cnp.ndarray>values[0], b = <cnp.ndarray>values[1]
     cdef int number = cnp.PyArray_TYPE(a), rank = a.ndim + b.ndim
     if not (is_ours(number) and is_ours(cnp.PyArray_TYPE(b)) and a.ndim and b.ndim and rank <= 32):
-        return NOT_OURS
+        return None
     if number != cnp.PyArray_TYPE(b):
         number = cnp.PyArray_ObjectType(b, number)
 
     cdef Product product
     cdef Axis batch
-    cdef Verdict verdict = weigh_dot(&product, &batch, a, b, CODES[number], is_inner)
-    if verdict == TAKEN:
-        out = values[2] if has_out else <PyObject*>None
-        dot[0] = Dot(number, is_inner, deserves_threads(&product, &batch), out)
-    return verdict
+    verdict[0] = weigh_dot(&product, &batch, a, b, CODES[number], is_inner)
+    if verdict[0] == TAKEN:
+        out = <object>values[2] if has_out else None
+        return run_dot(a, b, out, number, is_inner, deserves_threads(&product, &batch), verdict)
 
 
 cdef Verdict weigh_dot(
@@ -64,15 +57,14 @@ cdef inline Py_ssize_t stride(cnp.ndarray x, int axis, Py_ssize_t size) noexcept
     return x.strides[axis] // cnp.PyArray_ITEMSIZE(x) * size if axis >= 0 else 0
 
 
-cdef run_dot(const Dot* dot, a, b, int* verdict):
+cdef run_dot(a, b, out, int number, bint is_inner, bint threaded, int* verdict):
     """Return the result, or change the verdict."""
-    out, number = <object>dot.out, dot.number
     a, b = [cnp.PyArray_FROM_OTF(x, number, cnp.NPY_ARRAY_ALIGNED) for x in (a, b)]
     # Of two subclasses, NumPy gives the result that with the higher priority.
     is_b = type(a) is not type(b) and cnp.PyArray_GetPriority(b, 0) > cnp.PyArray_GetPriority(a, 0)
     parent = b if is_b else a
     a, b = np.asarray(a), np.asarray(b)
-    b = b.mT if dot.is_inner and b.ndim > 1 else b
+    b = b.mT if is_inner and b.ndim > 1 else b
     shape = a.shape[:a.ndim - 1] + (b.shape[:b.ndim - 2] + b.shape[b.ndim - 1:]) * (b.ndim > 1)
 
     cdef int rank = len(shape)
@@ -92,8 +84,8 @@ cdef run_dot(const Dot* dot, a, b, int* verdict):
     if a.ndim > 1 and b.ndim > 2:  # Each matrix of a meets each matrix of b.
         target = np.moveaxis(target, a.ndim - 2, -2)
         a = np.expand_dims(a, tuple(range(-b.ndim, -2)))
-    sums = np.empty_like(target) if may_overlap(target, a) or may_overlap(target, b) else target
-    verdict[0] = multiply(a, b, sums, dot.threaded)
-    if verdict[0] == TAKEN and sums is not target:
-        target[...] = sums
+    fresh = np.empty_like(target) if may_overlap(target, a) or may_overlap(target, b) else target
+    verdict[0] = multiply(a, b, fresh, threaded)
+    if verdict[0] == TAKEN and fresh is not target:
+        target[...] = fresh
     return out if cnp.PyArray_NDIM(out) else target[()]

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiers.core.plain import distinct
+from tiers.interop.einsum.overflow import largest_part
 
 
 def may_overflow(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -33,12 +34,10 @@ def may_have_underflowed(result: NDArray[Any]) -> bool:
 
 
 def _largest(x: NDArray[Any]) -> float:
-    """Return the largest real or imaginary part. Quiet NaNs raise no flag, and are left out."""
+    """Quiet NaNs raise no flag, and are left out."""
     with np.errstate(all="ignore", invalid="raise"):
         try:
             x.sum()  # A signalling NaN raises here, as it would in the product.
         except FloatingPointError:
             return np.inf
-    parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
-    ends = [end.reduce(part, None, initial=0) for part in parts for end in (np.fmin, np.fmax)]
-    return max(abs(float(end)) for end in ends)
+    return largest_part(x, only_finite=False)

@@ -5,6 +5,7 @@ freed or cleared.
 """
 
 import warnings
+from importlib import import_module
 from inspect import unwrap
 from types import BuiltinFunctionType, MethodDescriptorType
 
@@ -65,12 +66,10 @@ cdef Loop[UFUNC_COUNT][TYPE_COUNT] numpy_loops
 cdef void* numpy_calls[NAME_COUNT]
 cdef void** slots[NAME_COUNT]
 cdef Py_ssize_t open_blocks = 0
-cdef list torch_blocks = []
 
 include "product.pxi"
 include "loops.pxi"
 include "dots.pxi"
-include "tally.pxi"
 include "calls.pxi"
 
 
@@ -90,10 +89,7 @@ cdef class Block:
     def __enter__(self):
         global open_blocks
         if self.with_torch:
-            from tiers.torch.halves import fast_halves
-
-            halves = fast_halves(count_torch_product)
-            halves.__enter__()
+            import_module("tiers.torch.halves").open_block(count_torch_product)
         if open_blocks == 0 and not install():
             warnings.warn(
                 f"NumPy {np.__version__} does not let us replace its products, so "
@@ -102,8 +98,6 @@ cdef class Block:
             )
         open_blocks += 1
         self.entered += 1
-        if self.with_torch:
-            torch_blocks.append(halves)
 
     def __exit__(self, *exception):
         global open_blocks
@@ -113,7 +107,7 @@ cdef class Block:
             if open_blocks == 0:
                 uninstall()
             if self.with_torch:
-                torch_blocks.pop().__exit__(None, None, None)
+                import_module("tiers.torch.halves").close_block()
 
 
 cdef bint install() except -1:
