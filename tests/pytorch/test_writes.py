@@ -194,6 +194,58 @@ def test_another_layer_may_be_given_the_weight_as_its_data():
     assert_close([plain(X), packed(X)], [-before] * 2)
 
 
+GIVEN = {
+    "plain": lambda: torch.randn(150, 19),
+    "a parameter": lambda: nn.Parameter(torch.randn(150, 19)),
+    "transposed": lambda: torch.randn(19, 150).T,
+    "a slice": lambda: torch.randn(2, 150, 19)[1],
+    "NumPy's": lambda: torch.from_numpy(np.ones((150, 19), np.float32)),
+}
+GIFTS = {
+    "data": lambda layer, x: setattr(layer.weight, "data", x),
+    "set_": lambda layer, x: layer.weight.set_(x),
+    "assign": lambda layer, x: layer.load_state_dict({"weight": x}, assign=True),
+}
+
+
+@pytest.mark.parametrize("format", [None, "int8"])
+@pytest.mark.parametrize("give", GIFTS.values(), ids=GIFTS)
+@pytest.mark.parametrize("make", GIVEN.values(), ids=GIVEN)
+def test_a_tensor_that_becomes_the_weight_stays_shared_and_unrounded(make, give, format):
+    layers = [convert(nn.Linear(19, 150, bias=False), format) for _ in range(2)]
+    x, plain = make(), nn.Linear(19, 150, bias=False)
+    plain.weight.copy_(x)
+    for layer in layers:
+        give(layer, x)
+    writes = [torch.Tensor.neg_, lambda w: w[3].add_(0.001), lambda w: w.T[2].fill_(0.3)]
+    for write, target in zip(writes, (x, x.data, layers[0].weight), strict=True):
+        write(target), write(plain.weight)
+        assert torch.equal(x, plain.weight)
+        expected = convert(deepcopy(plain), format)(X)
+        assert_close([layer(X) for layer in layers], [expected] * 2)
+
+
+@pytest.mark.parametrize("give", GIFTS.values(), ids=GIFTS)
+def test_such_a_tensor_is_freed_with_its_last_holder_but_not_its_last_write(give):
+    layer, x = convert(nn.Linear(19, 150, bias=False)), torch.randn(150, 19)
+    give(layer, x)
+    memory = weakref.ref(x.fill_(1).untyped_storage())
+    del x
+    assert_close(layer(X), X @ torch.ones(19, 150))
+    assert memory() is None
+
+
+def test_layers_that_were_given_parts_of_one_memory_do_not_keep_it():
+    layers = [convert(nn.Linear(19, 150, bias=False)) for _ in range(2)]
+    both = torch.from_numpy(np.ones((2, 150, 19), np.float32))  # as from a mapped file
+    layers[0].weight.data = both[1]
+    layers[0].weight.data, layers[1].weight.data = both
+    memory = weakref.ref(both[1].neg_().untyped_storage())
+    del both
+    assert_close([layers[0](X), -layers[1](X)], [X @ torch.ones(19, 150)] * 2)
+    assert memory() is None
+
+
 def test_a_view_from_inference_mode_can_be_written_outside_it():
     layer = convert(nn.Linear(19, 150, bias=False))
     with torch.inference_mode():

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +20,18 @@ from tiers.torch.weights import PackedWeight, packed_parameter, save_plain
 Model = TypeVar("Model", bound=nn.Module)
 #: In 32 bits or more, attention gains from packing from this width, and an expert from this size.
 LEAST_WIDTH, LEAST_EXPERT = 512, 2**20
-#: A parameter's full name, the module that holds it, and its name there.
-Place = tuple[str, nn.Module, str]
+
+
+class Place(NamedTuple):
+    """Where a model holds a parameter. Tied parameters have several places, their *holders*."""
+
+    full_name: str
+    module: nn.Module
+    name: str
+
+    @property
+    def weight(self) -> Any:
+        return getattr(self.module, self.name)
 
 
 def convert(
@@ -74,12 +84,11 @@ def convert(
     packings = {}
     for identity, holders in places.items():  # A model that is refused stays as it was.
         if identity not in left and (packing := packing_for(holders)):
-            name, module, attribute = holders[0]
-            _check(getattr(module, attribute), name, weights)
+            _check(holders[0].weight, holders[0].full_name, weights)
             packings[identity] = packing._replace(format=weights, compute=compute)
     # One weight at a time, so that each plain one is freed before the next is packed.
     for identity, packing in packings.items():
-        install(places[identity], packed_parameter(getattr(*places[identity][0][1:]), packing))
+        install(places[identity], packed_parameter(places[identity][0].weight, packing))
     logging.getLogger("tiers.torch").warning(_summary(places, left))
     return model
 
@@ -94,7 +103,7 @@ def find_places(model: nn.Module) -> dict[Hashable, list[Place]]:
     places = defaultdict(list)
     for prefix, module in model.named_modules(remove_duplicate=False):
         for name, held in module.named_parameters(prefix, recurse=False, remove_duplicate=False):
-            places[_identity(held)].append((name, module, name.rpartition(".")[2]))
+            places[_identity(held)].append(Place(name, module, name.rpartition(".")[2]))
     return places
 
 
@@ -163,8 +172,11 @@ def _matching(places: dict[Hashable, list[Place]], patterns: Iterable[str]) -> s
     for pattern in patterns:
         if not isinstance(pattern, str):
             raise TypeError(f"skip must hold names, not a {type(pattern).__name__}.")
-        glob = f"*.{pattern}.*"
-        named = {key for key, x in places.items() if any(fnmatchcase(f".{y[0]}.", glob) for y in x)}
+        named = {
+            identity
+            for identity, holders in places.items()
+            if any(fnmatchcase(f".{x.full_name}.", f"*.{pattern}.*") for x in holders)
+        }
         if not named:
             raise ValueError(f"skip names {pattern!r}, but the model has no such module or weight.")
         found |= named
@@ -175,15 +187,15 @@ def _summary(places: dict[Hashable, list[Place]], reasons: dict[Hashable, str]) 
     """Say what share of the parameters is packed, and name the largest matrices that are not."""
     total = packed = 0
     left: Counter[tuple[str, str]] = Counter()
-    for identity, ((name, module, attribute), *_) in places.items():
-        weight = getattr(module, attribute)
+    for identity, (place, *_) in places.items():
+        weight = place.weight
         size = 0 if nn.parameter.is_lazy(weight) else weight.numel()
         total += size
         if type(weight) is PackedWeight:
             packed += size
         elif size and weight.ndim > 1:
-            why = reasons.get(identity, type(module).__name__)
-            left[re.sub(r"(?<=\.)\d+(?=\.)", "*", name), why] += size
+            why = reasons.get(identity, type(place.module).__name__)
+            left[re.sub(r"(?<=\.)\d+(?=\.)", "*", place.full_name), why] += size
     lines = [f"tiers.torch.convert packed {packed / max(total, 1):.1%} of {total:,} parameters."]
     lines += [f"  It left {x[0]} ({size / total:.1%}, {x[1]})." for x, size in left.most_common(5)]
     return "\n".join(lines + [f"  It left {len(left) - 5} smaller ones."] * (len(left) > 5))

@@ -59,9 +59,8 @@ def load_gguf(path: str | PathLike[str], *, compute: Compute = None) -> Any:
         return processor.process(values, name, parsed_parameters={"tensors": {}}).weights
 
     for holders, tensors in _match(model, reader.tensors, names):
-        blank = getattr(*holders[0][1:])
-        packing = packing_for(holders) or (isinstance(holders[0][1], nn.Embedding) and Packing())
-        if packing:
+        blank, is_embedding = holders[0].weight, isinstance(holders[0].module, nn.Embedding)
+        if packing := packing_for(holders) or (is_embedding and Packing()):
             packing = packing._replace(parts=len(tensors))
             pieces = _pieces(tensors, packing, arrange)
             if all(isinstance(x, tiers.BlockQuantized) for x in pieces):
@@ -126,7 +125,7 @@ def _match(
         elif not tensor.name.startswith("rope_"):  # The model computes its rotations itself.
             raise ValueError(f"{type(model).__name__} has no place for the tensor {tensor.name}.")
     for identity, holders in places.items():
-        name, blank, given = holders[0][0], getattr(*holders[0][1:]), found[identity]
+        name, blank, given = holders[0].full_name, holders[0].weight, found[identity]
         if not given:
             raise ValueError(f"the file has no tensor for {name}.")
         shape = tuple(given[0].shape[::-1].tolist())

@@ -17,7 +17,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 aten = torch.ops.aten
 #: Beyond this |z|, the slope of each activation of `FROM_SUMS` is exactly 0 or 1, even in float64.
@@ -42,11 +41,6 @@ FROM_SUMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "gelu_tanh": lambda dy, z: aten.gelu_backward(dy, z, approximate="tanh"),
     "silu": _silu_gradient,
 }
-
-
-def has_tangent(x: Tensor) -> bool:
-    """Tell whether `x` is being differentiated in forward mode, as by `torch.func.jvp`."""
-    return unpack_dual(x).tangent is not None
 
 
 def save(

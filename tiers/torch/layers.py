@@ -63,7 +63,7 @@ class PackedLayer(nn.Module):
         super()._load_from_state_dict(*args, **kwargs)
         after = self._parameters.get("weight")  # With assign=True, it is the tensor that was given.
         if type(before) is PackedWeight and type(after) is nn.Parameter and after.is_cpu:
-            self.weight = packed_parameter(after, before.store.packing)
+            self.weight = packed_parameter(after, before.store.packing, adopts=True)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         state = self.__getstate__()  # pickle could not find our class by its name.

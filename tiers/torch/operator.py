@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 import tiers
 from tiers.core.rules import DTYPE_NAMES, read_trans
@@ -96,7 +97,7 @@ def gemm(
 def _check_tensor(x: Any, name: str) -> None:
     if not isinstance(x, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(x).__name__}. See tiers.gemm.")
-    if gradients.has_tangent(x):  # torch would take the result's tangent to be 0.
+    if unpack_dual(x).tangent is not None:  # torch would take the result's tangent to be 0.
         raise NotImplementedError(f"{name} has a tangent, but gemm has no forward-mode gradients.")
 
 

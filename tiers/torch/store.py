@@ -2,7 +2,8 @@
 
 State dicts and most of torch's operators need plain memory, and whoever has it may write to it. So
 a store unpacks one plain tensor and lends it to all of them. Before each use it *settles*: it packs
-the plain tensor if that has changed, and frees it if nobody else holds it.
+the plain tensor if that has changed, and frees it if nobody else holds it. After
+``weight.data = x``, the plain tensor is `x` itself, which the store has *adopted*.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._C import _DisableFuncTorch, _DisableTorchDispatch, _is_alias_of, _is_cow_tensor
+from torch.nn import Parameter
 
 import tiers
 from tiers.packed.weights.columns import take_columns
@@ -76,7 +78,9 @@ class Store:
         if packing.format is None and dtype.itemsize >= 4 and math.prod(shape) <= 2 * SMALL:
             self.small_input = math.inf if math.prod(shape) <= SMALL else pieces[0].shape[0]
         self._plain: Tensor | None = None
-        self._checksum: int | None = None  # Of the packed values, once a loan has needed it.
+        self._checksum: int | None = None  # Of the values last packed, once a loan has needed it.
+        self._token: object = None  # What `_mark` gave when the plain tensor was last unchanged.
+        self._is_adopted = False
         self._kept: dict[bool, Tensor] = {}
         STORES[number := secrets.randbits(63)] = self
         with unobserved():
@@ -87,7 +91,7 @@ class Store:
     def pieces(self) -> list[tiers.Prepacked]:
         """The packed matrices, with every write so far."""
         plain = self._plain
-        if plain is not None and not (_is_cow_tensor(plain) and _holders(plain)):
+        if plain is not None and not (self._is_unwritten(plain) and _holders(plain)):
             self.settle()
         return self._pieces
 
@@ -100,11 +104,18 @@ class Store:
         with unobserved():
             self.settle()
             if (plain := self._plain) is None:
-                plain, self._checksum = self._unpack(), None
-                _mark(plain)
+                plain, self._checksum, self._is_adopted = self._unpack(), None, False
+                self._token = _mark(plain)
             loan, self._plain = plain.detach(), plain
         self.track(loan)
         return loan
+
+    def adopt(self, x: Tensor) -> None:
+        """Follow the writes to `x`, from which the pieces were packed, while a tensor holds it."""
+        with unobserved():
+            self._checksum, plain = _checksum(x), x.detach()
+            self._token, self._is_adopted, self._plain = _mark(plain), True, plain
+        self.track(x)
 
     def keep(self, trainable: bool = False) -> Tensor:
         """Return a loan that lasts as long as the store, so that it is never unpacked again."""
@@ -117,13 +128,15 @@ class Store:
             self._kept[trainable] = loan
         return self._kept[trainable]
 
-    def has_lent(self, x: Any) -> bool:
-        """Tell whether `x` is the plain tensor or a view of it."""
-        return type(x) is Tensor and (plain := self._plain) is not None and _is_alias_of(x, plain)
+    def is_plain(self, x: Tensor) -> bool:
+        """Tell whether `x` is the whole of the plain tensor."""
+        plain = self._plain if type(x) in (Tensor, Parameter) else None
+        return plain is not None and x.is_set_to(plain) and x.is_conj() == plain.is_conj()
 
     def track(self, x: Any) -> None:
         """If `x` holds the plain tensor, take that back when `x` goes as its last holder."""
-        if self.has_lent(x):
+        plain = self._plain if type(x) in (Tensor, Parameter) else None
+        if plain is not None and _is_alias_of(x, plain):
             weakref.finalize(x, self._take_back).atexit = False
 
     def settle(self) -> None:
@@ -136,12 +149,14 @@ class Store:
                 try:
                     self._pieces = self.packing.pack(plain)
                 except ValueError as error:
+                    self._unpack(plain)
                     raise ValueError(f"a write to a packed weight was undone: {error}") from None
-                finally:
-                    if self.packing.format:  # The holders must see the values that the layer uses.
+                else:  # Holders see the values that the layer uses, but a caller's own stay exact.
+                    if self.packing.format and not self._is_adopted:
                         self._unpack(plain)
+                finally:
                     self._checksum = _checksum(plain)
-            _mark(plain)
+            self._token = _mark(plain)
             self._plain = plain if held else None
 
     def _take_back(self) -> None:
@@ -151,9 +166,17 @@ class Store:
                     self._pieces = self.packing.pack(plain)
                 self._plain = None
 
+    @property
+    def has_own_strides(self) -> bool:
+        """Whether an adopted tensor lies in another order than the one that packed views assume."""
+        return (plain := self._plain) is not None and not plain.is_contiguous()
+
+    def _is_unwritten(self, plain: Tensor) -> bool:
+        return _is_cow_tensor(plain) and vars(plain.untyped_storage()).get("token") is self._token
+
     def _has_changed(self, plain: Tensor, held: bool) -> bool:
         # An address that was taken before the last mark may still write, so look once at the end.
-        if _is_cow_tensor(plain) and (held or self._checksum is None):
+        if self._is_unwritten(plain) and (held or self._checksum is None):
             return False
         if self._checksum is None:
             self._checksum = _checksum(self._unpack())
@@ -182,18 +205,25 @@ def _checksum(plain: Tensor) -> int:
     return zlib.crc32(to_array(plain).ravel().view(np.uint8).data)
 
 
-def _mark(plain: Tensor) -> None:
+def _mark(plain: Tensor) -> object:
     """Mark memory as copy-on-write (cow). torch clears the mark before it lets anything write.
 
     NumPy and other processes write unseen, so memory that they have been given stays unmarked.
+    Several stores may adopt one memory. So it lists their tensors, and each mark has a token, which
+    this returns.
     """
-    if plain.untyped_storage().resizable() and not plain.is_shared():
+    memory = plain.untyped_storage()
+    vars(memory).setdefault("plains", weakref.WeakValueDictionary())[id(plain)] = plain
+    if memory.resizable() and not (plain.is_shared() or _is_cow_tensor(plain)):
         plain._lazy_clone()  # The clone goes at once, so nothing is ever copied.
+        memory.token = object()
+    return vars(memory).get("token")
 
 
 def _holders(plain: Tensor) -> int:
-    """Count the tensors over the memory of `plain`, less itself and the storage object."""
-    return torch._C._storage_Use_Count(plain.untyped_storage()._cdata) - 2
+    """Count the tensors over the memory of `plain`, less the stores' own and the storage object."""
+    memory = plain.untyped_storage()
+    return torch._C._storage_Use_Count(memory._cdata) - len(memory.plains) - 1
 
 
 @contextmanager

@@ -76,7 +76,8 @@ class PackedWeight(Tensor):
         loan = self.store.lend()
         if geometry_of(self) != self.store.geometry:
             with unobserved():
-                loan = loan.as_strided(*geometry_of(self)).detach()
+                (shape, strides, offset), loan = geometry_of(self), loan.contiguous()
+                loan = loan.as_strided(shape, strides, loan.storage_offset() + offset).detach()
             self.store.track(loan)
         return loan
 
@@ -102,11 +103,11 @@ class PackedWeight(Tensor):
     def data(self, values: Tensor) -> None:
         """`Module.to` and many loaders replace a parameter's values in this way."""
         store = getattr(values, "store", self.store)
-        held = type(values) is PackedWeight or (store.has_lent(values) and not values.is_conj())
-        if held and (geometry_of(values), values.dtype) == (store.geometry, store.dtype):
+        is_whole = type(values) is PackedWeight and geometry_of(values) == store.geometry
+        if (is_whole or store.is_plain(values)) and values.dtype is store.dtype:
             values = PackedWeight(store.handle, store.geometry)  # It is shared, not rounded again.
         elif values.ndim == self.ndim:
-            values = packed_parameter(values, self.store.packing)
+            values = packed_parameter(values, self.store.packing, adopts=True)
         else:
             raise ValueError(f"a packed weight has {self.ndim} axes, not {values.ndim}.")
         Tensor.data.__set__(self, values)
@@ -164,6 +165,8 @@ def _are_traced(args: Any) -> bool:
 
 def _view(func: Any, weight: PackedWeight, *args: Any, **kwargs: Any) -> Any:
     """Return a view, or several, that are packed too. None means that they cut through a piece."""
+    if weight.store and weight.store.has_own_strides:
+        return None
     args = tuple(tuple(x) if isinstance(x, list) else x for x in args)
     piece = weight.store and math.prod(weight.store.pieces[0].shape)
     found = _geometries(func, geometry_of(weight), piece, *args, **kwargs)
@@ -208,10 +211,12 @@ def _trace(func: Any, args: Any, kwargs: Any) -> Any:
     return func(*args, **kwargs)
 
 
-def packed_parameter(weight: Tensor, packing: Packing) -> PackedWeight:
-    """Return the parameter that takes the place of `weight`."""
+def packed_parameter(weight: Tensor, packing: Packing, adopts: bool = False) -> PackedWeight:
+    """Return the parameter that takes the place of `weight`, and if it `adopts` that, shares it."""
     plain = weight.lend() if type(weight) is PackedWeight else weight
     store = Store(packing.pack(plain), weight.shape, weight.dtype, packing)
+    if adopts:
+        store.adopt(plain)
     return parameter_of(store, weight.requires_grad)
 
 
