@@ -81,30 +81,27 @@ def test_a_worker_killed_in_mid_run_costs_only_time(client, tmp_path):
 
 @pytest.mark.slow
 def test_operands_on_disk_may_be_several_times_the_memory_limit(tmp_path):
-    limit, rows, depth, blocks = 300_000_000, 256, 4096, 160
-    rng = np.random.default_rng(0)
-    expected = np.zeros((2 * rows, 2 * rows))
-    for folder in "ab":
-        (tmp_path / folder).mkdir()
-    for k in range(blocks):
-        a, b = rng.integers(-3, 4, (2, 2, rows, depth), np.int8).astype(np.float32)
-        expected += a.reshape(-1, depth) @ b.reshape(-1, depth).T
-        for i in range(2):
-            np.save(tmp_path / f"a/{i}-{k}.npy", a[i])
-            np.save(tmp_path / f"b/{i}-{k}.npy", b[i])
+    limit, rows, depth, blocks = 300_000_000, 32, 32_768, 160
+    # Each block is one of a few files. Along k, a repeats after 5 blocks and b after 3.
+    files = np.random.default_rng(0).integers(-1, 2, (6, rows, depth), np.int8).astype(np.float32)
+    for i, block in enumerate(files):
+        np.save(tmp_path / f"{i}.npy", block)
+    products = files[:, None].astype(float) @ files.mT.astype(float)
+    along_k = np.arange(blocks)
+    expected = np.block(
+        [[products[i + along_k % 5, j + along_k % 3].sum(0) for j in (0, 1)] for i in (0, 1)]
+    )
 
-    def stored(folder):
+    def stored(period):
         def load(block_id):
-            return np.load(folder / "{}-{}.npy".format(*block_id))
+            return np.load(tmp_path / f"{block_id[0] + block_id[1] % period}.npy")
 
-        return da.map_blocks(load, chunks=((rows,) * 2, (depth,) * blocks), meta=a[0, :0])
+        return da.map_blocks(load, chunks=((rows,) * 2, (depth,) * blocks), meta=files[0, :0])
 
-    operands = stored(tmp_path / "a"), stored(tmp_path / "b")
+    operands = stored(5), stored(3)
     assert sum(x.nbytes for x in operands) > 4 * (2 * limit)
     with two_workers(tmp_path, limit) as client:
         workers = client.run(os.getpid)
         result = client.compute(gemm(*operands, trans_b=True)).result(timeout=300)
         assert client.run(os.getpid) == workers, "a worker passed its limit, and was replaced"
     assert_array_equal(result, expected)
-    for path in tmp_path.glob("*/*.npy"):
-        path.unlink()

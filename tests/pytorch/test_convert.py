@@ -1,7 +1,6 @@
 """`tiers.torch.convert` on torch's own modules."""
 
 import doctest
-import gc
 import io
 import pickle
 import re
@@ -101,7 +100,6 @@ def test_the_plain_weights_are_freed(make, format, stored):
     plain = [weakref.ref(x.untyped_storage()) for x in model.parameters() if x.ndim == 2]
     assert all(storage() is not None for storage in plain)
     convert(model, format).state_dict()
-    gc.collect()
     assert [storage() for storage in plain] == [None] * len(plain)
     assert model[-1].weight.store.pieces[0].dtype.name == stored
 

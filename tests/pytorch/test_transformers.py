@@ -97,7 +97,8 @@ def test_in_int4_it_is_the_plain_model_with_the_rounded_weights(make, compute, e
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit.:FutureWarning")
 @pytest.mark.parametrize("make", [llama, gpt2, falcon, mixtral])
-def test_it_compiles_to_one_graph_of_packed_products(make, no_unpacking):
+def test_it_compiles_to_one_graph_of_packed_products(make, no_unpacking, monkeypatch):
+    monkeypatch.setitem(SIZES, "num_hidden_layers", 1)
     model = convert(make().eval(), "int8")
     with torch.inference_mode():
         graph = torch.compile(model, backend="aot_eager", fullgraph=True)
