@@ -5,11 +5,12 @@ cannot compile for sm_90a, which Hopper's own instructions need.
 """
 
 import hashlib
-import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import platformdirs
 
 from tiers.gpu.kernel import Kernel, source
 
@@ -47,7 +48,7 @@ def build(nvrtc: Any, code: str, options: tuple[str, ...]) -> tuple[bytes, str]:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gemm-tiers", "cuda")
+    return platformdirs.user_cache_path("gemm-tiers") / "cuda"
 
 
 def _binary(nvrtc: Any, code: str, options: tuple[str, ...]) -> bytes:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import sys
 from ctypes import c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import NamedTuple
@@ -55,7 +56,7 @@ class Layout(NamedTuple):
         return cls((length, count, items), (down, item), lines, swizzled)
 
     def for_simulator(self, address: int) -> bytes:
-        """Return the map as `TensorMap` in cudasim/runtime/bulk.h lays it out."""
+        """Return the map as `TensorMap` in cudasim/instructions.h lays it out."""
         fields = (b"cudasim", address, *self.sizes, *self.strides, self.lines, self.swizzled)
         return struct.pack("8sQ3q2q2i", *fields).ljust(MAP_BYTES, b"\0")
 
@@ -86,4 +87,4 @@ class Layout(NamedTuple):
 @cache
 def driver() -> ctypes.CDLL:
     """Return NVIDIA's driver. CuPy has no binding for the one function that we need."""
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
