@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 from tiers.cudasim import KernelError, RawKernel, Traffic, compiler, count_traffic
 from tiers.cudasim.trace import trace_requests
+from tiers.gpu import nvrtc
 
 # One source, and so one compilation, holds many small kernels.
 CASES = {
@@ -169,10 +171,7 @@ def test_the_trace_has_each_warps_requests_even_after_a_fault():
 
     with trace_requests() as requests, pytest.raises(KernelError, match="outside its arrays"):
         run("copy", 3)
-    assert [(x.array, x.store, x.instruction) for x in requests] == [
-        ("args[1]", False, 0),
-        ("args[2]", True, 1),
-    ]
+    assert [(x.array, x.store) for x in requests] == [("args[1]", False), ("args[2]", True)]
     assert requests[0].offsets == (*range(0, 256, 12), *[-1] * 10)
 
 
@@ -248,6 +247,7 @@ def test_the_cache_follows_xdg_cache_home_unless_it_is_relative(relative, tmp_pa
     monkeypatch.setenv("XDG_CACHE_HOME", "named" if relative else str(tmp_path / "named"))
     folder = compiler._cache_folder()
     assert folder.is_dir() and folder.parts[-2:] == ("gemm-tiers", "cudasim")
+    assert nvrtc.cache_folder() == folder.with_name("cuda")
     assert [x.name for x in tmp_path.iterdir()] == ["home" if relative else "named"]
 
 
@@ -263,15 +263,26 @@ def test_it_says_where_it_cannot_run(machine, why, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="it moves the cache as Linux does")
 @pytest.mark.parametrize("cxx", [name for name in ("g++", "clang++") if shutil.which(name)])
 def test_processes_that_race_to_fill_the_cache_agree(cxx, tmp_path):
-    script = "import numpy as np, tiers; a = np.ones((9, 9), 'f'); "
-    script += "print(tiers.gemm(a, a, tier='cudasim:shared').sum())"
+    script = """
+import numpy as np, tiers.cudasim
+tiers.cudasim.compiler.runtime()
+input("ready\\n")
+print(tiers.gemm(*np.ones((2, 9, 9), "f"), tier="cudasim:shared").sum())"""
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "CXX": cxx}
 
     def start():
-        return subprocess.Popen([sys.executable, "-c", script], env=env, stdout=subprocess.PIPE)
+        """Let it get as far as the kernel, so that only the first compiles the runtime."""
+        child = subprocess.Popen([sys.executable, "-c", script], env=env, stdin=PIPE, stdout=PIPE)
+        assert child.stdout.readline() == b"ready\n"
+        return child
 
-    assert [x.communicate()[0] for x in [start(), start(), start()]] == [b"729.0\n"] * 3
+    def race(*children):
+        for child in children:
+            os.write(child.stdin.fileno(), b"go\n")
+        return [child.communicate()[0] for child in children]
+
+    assert race(start(), start(), start()) == [b"729.0\n"] * 3
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*/*")}
     assert [path.suffix for path in written] == [".so", ".so"]  # The runtime and the kernel.
-    assert start().communicate()[0] == b"729.0\n"
+    assert race(start()) == [b"729.0\n"]
     assert written == {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*/*")}

@@ -1,13 +1,12 @@
 """CUDA source in, a shared library for this CPU out, by way of a C++ compiler."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import platform
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -74,50 +73,40 @@ def compile_host(code: str, options: tuple[str, ...]) -> ctypes.CDLL:
 
 def as_cpp(code: str, name: str = "") -> str:
     """Rewrite the two things in CUDA that no macro can stand for. Each line keeps its number."""
-    export = f'#line 1 "the name of the kernel"\nSIMULATOR_EXPORT({name})\n' if name else ""
-    return f'#line 1 "kernel.cu"\n{_redeclare_shared(_move_cluster_dims(code))}\n{export}'
-
-
-def _move_cluster_dims(code: str) -> str:
-    """Make the attribute __cluster_dims__(...) the first statement of its kernel."""
-
-    def move(match: re.Match[str]) -> str:
-        if match["sizes"] is None:  # A comment or a string.
-            return match[0]
-        return f"{match['rest']} simulator::cluster_dims({match['sizes']});"
-
     sizes = r"\b__cluster_dims__\s*\((?P<sizes>(?:[^()]|\([^()]*\))*)\)"
     rest = r"(?P<rest>(?://[^\n]*|[^{;])*+\{)"
-    return re.sub(f"{COMMENT_OR_STRING}|{sizes}{rest}", move, code, flags=re.DOTALL)
-
-
-def _redeclare_shared(code: str) -> str:
-    """Make each __shared__ variable a reference into the runtime's memory, on the same line."""
-
-    def redeclare(match: re.Match[str]) -> str:
-        if match["declaration"] is None:  # A comment or a string.
-            return match[0]
-        qualifiers = match["before"] + match["declaration"]
-        declaration = re.sub(r"\b(extern|static)\b", "", qualifiers)
-        outline = declaration
-        while (shorter := re.sub(r"\[[^][]*]|\([^()]*\)|<[^<>]*>", " ", outline)) != outline:
-            outline = shorter
-        names = [name for part in outline.split(",") for name in re.findall(r"\w+", part)[-1:]]
-        # A struct lets the compiler work out each variable's type.
-        struct = f"Shared{match.start()}"
-        text = f"struct {struct} {{ {declaration.replace('[]', '[1]')}; }};"
-        for nth, name in enumerate(names):
-            kind = f"decltype({struct}::{name})"
-            if re.search(r"\bextern\b", qualifiers):
-                place = f"*reinterpret_cast<{kind}*>(simulator::dynamic_shared())"
-            else:
-                place = f'simulator::shared_variable<{kind}, {struct}, {nth}>("{name}")'
-                text += " CUDASIM_NEEDS_SHARED_VARIABLES_INSIDE_A_FUNCTION;"
-            text += f" auto& {name} = {place};"
-        return text
-
+    # The attribute becomes the first statement of its kernel.
+    code = rewrite(code, sizes + rest, "{0[rest]} simulator::cluster_dims({0[sizes]});".format)
     shared = r"\b(?P<before>(?:(?:extern|static|volatile)\s+)*)__shared__\b(?P<declaration>[^;]*);"
-    return re.sub(f"{COMMENT_OR_STRING}|{shared}", redeclare, code, flags=re.DOTALL)
+    export = f'#line 1 "the name of the kernel"\nSIMULATOR_EXPORT({name})\n' if name else ""
+    return f'#line 1 "kernel.cu"\n{rewrite(code, shared, _redeclare_shared)}\n{export}'
+
+
+def rewrite(code: str, pattern: str, change: Callable[[re.Match[str]], str]) -> str:
+    """Replace each match of `pattern` that is not in a comment or a string."""
+    either = re.compile(f"(?P<text>{COMMENT_OR_STRING})|{pattern}", re.DOTALL)
+    return either.sub(lambda match: match["text"] or change(match), code)
+
+
+def _redeclare_shared(match: re.Match[str]) -> str:
+    """Make each __shared__ variable a reference into the runtime's memory, on the same line."""
+    qualifiers = match["before"] + match["declaration"]
+    outline = declaration = re.sub(r"\b(extern|static)\b", "", qualifiers)
+    while (shorter := re.sub(r"\[[^][]*]|\([^()]*\)|<[^<>]*>", " ", outline)) != outline:
+        outline = shorter
+    names = [name for part in outline.split(",") for name in re.findall(r"\w+", part)[-1:]]
+    # A struct lets the compiler work out each variable's type.
+    struct = f"Shared{match.start()}"
+    text = f"struct {struct} {{ {declaration.replace('[]', '[1]')}; }};"
+    for nth, name in enumerate(names):
+        kind = f"decltype({struct}::{name})"
+        if re.search(r"\bextern\b", qualifiers):
+            place = f"*reinterpret_cast<{kind}*>(simulator::dynamic_shared())"
+        else:
+            place = f'simulator::shared_variable<{kind}, {struct}, {nth}>("{name}")'
+            text += " CUDASIM_NEEDS_SHARED_VARIABLES_INSIDE_A_FUNCTION;"
+        text += f" auto& {name} = {place};"
+    return text
 
 
 def _library(

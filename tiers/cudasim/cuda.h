@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "simulator.h"
+#include "entry.h"
 
 extern "C" int printf(const char*, ...);
 
@@ -12,7 +13,6 @@ extern "C" int printf(const char*, ...);
 #define __constant__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
@@ -28,23 +28,11 @@ constexpr int warpSize = simulator::WARP;
 
 namespace simulator {
 
-template <typename To, typename From>
-inline To bit_cast(From from) {
-    To to;
-    __builtin_memcpy(&to, &from, sizeof to);
-    return to;
-}
-
-template <typename T>
-UNCHECKED inline void copy(T* to, const void* from) {
-    __builtin_memcpy(static_cast<void*>(to), from, sizeof(T));
-}
-
 // An access that the compiler can neither split nor merge, so that it counts as one.
 template <typename T>
 __forceinline__ void assign(T* to, const T* from) {
-    touch(from, sizeof(T), sizeof(T), LOAD);
-    touch(to, sizeof(T), sizeof(T), STORE);
+    touch(from, sizeof(T), LOAD);
+    touch(to, sizeof(T), STORE);
     copy(to, from);
 }
 
@@ -61,12 +49,9 @@ UNCHECKED T& shared_variable(const char* name) {
     return *static_cast<T*>(shared(&key, sizeof(T), alignof(Declaration), name));
 }
 
-// It rewrites __cluster_dims__ into a call of this, at the start of the kernel.
-inline void cluster_dims(unsigned x = 1, unsigned y = 1, unsigned z = 1) {
-    require_cluster({x, y, z});
-}
-
 }  // namespace simulator
+
+namespace ptx { using namespace simulator::ptx; }
 
 inline void __syncwarp(unsigned mask = ~0u) {
     simulator::exchange("__syncwarp", mask, nullptr, 0, true);
@@ -99,7 +84,7 @@ T __shfl_xor_sync(unsigned mask, T value, int bits, int width = warpSize) {
 // Threads take turns, so this is atomic as it stands.
 template <typename T, typename U>
 UNCHECKED T atomicAdd(T* address, U value) {
-    simulator::touch(address, sizeof(T), sizeof(T), simulator::ATOMIC);
+    simulator::touch(address, sizeof(T), simulator::ATOMIC);
     const T old = *address;
     *address = old + T(value);
     return old;
@@ -134,9 +119,5 @@ template <typename T> T __ldg(const T* address) { return *address; }
 template <typename T, typename U> auto min(T x, U y) { return y < x ? y : x; }
 template <typename T, typename U> auto max(T x, U y) { return y > x ? y : x; }
 template <typename T> T abs(T x) { return x < 0 ? -x : x; }
-inline unsigned __float_as_uint(float x) { return simulator::bit_cast<unsigned>(x); }
-inline float __uint_as_float(unsigned x) { return simulator::bit_cast<float>(x); }
-
-#include "entry.h"
-#include "instructions.h"
-#include "hopper.h"
+inline unsigned __float_as_uint(float x) { return simulator::bits_as<unsigned>(x); }
+inline float __uint_as_float(unsigned x) { return simulator::bits_as<float>(x); }

@@ -1,7 +1,6 @@
 """Host code that launches kernels with <<< >>>. `host.h` is the other half of this."""
 
 import ctypes
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, c_size_t, c_uint, c_void_p
@@ -14,6 +13,7 @@ from tiers.cudasim.launch import Buffer, run_grid
 
 ALIGNMENT = 256  # That of cudaMalloc.
 LAUNCH = r"(?P<kernel>[\w:]+\s*(?:<(?:[^;{}()]|\([^()]*\))*?>\s*)??)<<<(?P<sizes>[^;]*?)>>>"
+CALL = "simulator::configure([=](auto... values_) {{ {0[kernel]}(values_...); }}, {0[sizes]})"
 
 
 class _Host(ctypes.Structure):
@@ -28,14 +28,7 @@ class HostCode:
     """A compiled file. Its kernels may use what it allocates, and the arrays that it is given."""
 
     def __init__(self, code: str, options: tuple[str, ...] = ()) -> None:
-        def rewrite(found: re.Match[str]) -> str:
-            call = f"[=](auto... values_) {{ {found['kernel']}(values_...); }}"
-            return (
-                f"simulator::configure({call}, {found['sizes']})" if found["kernel"] else found[0]
-            )
-
-        code = re.sub(f"{compiler.COMMENT_OR_STRING}|{LAUNCH}", rewrite, code, flags=re.DOTALL)
-        self.library = compiler.compile_host(code, options)
+        self.library = compiler.compile_host(compiler.rewrite(code, LAUNCH, CALL.format), options)
         self._allocated: dict[int, Any] = {}
         self._given: list[Buffer] = []
         self._faults: list[Exception] = []

@@ -1,7 +1,5 @@
 """Anyone's kernel on the simulated GPU."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

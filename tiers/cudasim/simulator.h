@@ -2,6 +2,10 @@
 #pragma once
 #include <stddef.h>
 
+// The compiler puts no checks into such a function, so it can work on the simulator's own memory.
+#define UNCHECKED __attribute__((no_sanitize("thread")))
+#define __forceinline__ inline __attribute__((always_inline))
+
 struct dim3 {
     unsigned x, y, z;
 };
@@ -38,52 +42,27 @@ const Message* exchange(const char* instruction, unsigned mask, const void* mine
 // The block's copy of the __shared__ variable that `key` stands for, and its extern array.
 void* shared(const void* key, size_t size, size_t alignment, const char* name);
 void* dynamic_shared();
-unsigned shared_address(const void* address);
 
-// Check and count one access. The kernel's plain loads and stores come here by themselves.
+// compiler.py rewrites __cluster_dims__ into a call of this, at the start of the kernel.
+void cluster_dims(unsigned x = 1, unsigned y = 1, unsigned z = 1);
+
+// Check and count one access, which must be aligned to its size. The kernel's plain loads and
+// stores need no such call.
 enum Kind { LOAD, STORE, ATOMIC };
-void touch(const void* address, size_t size, size_t alignment, Kind kind);
+void touch(const void* address, size_t size, Kind kind);
 
-// The instructions behind instructions.h.
-float half_to_float(unsigned short bits);
-unsigned short float_to_half(float x), float_to_bfloat16(float x);
-void copy_async(void* to, const void* from, int size, int bytes);
-void commit_copies();
-void wait_for_copies(int pending);
-void load_matrices(unsigned* out, const void* row, bool transpose);
-void mma(float* c, const unsigned* a, const unsigned* b, bool bfloat16);
-void mma(unsigned* c, const unsigned* a, const unsigned* b);
-void mma(double* c, double a, double b);
+template <typename T>
+UNCHECKED inline void copy(T* to, const void* from) {
+    __builtin_memcpy(static_cast<void*>(to), from, sizeof(T));
+}
 
-// Those behind hopper.h. A `rank` names a block of the cluster, and `ranks` is a mask of blocks.
-constexpr int OWN_BLOCK = -1;
-void require_cluster(dim3 size);
-void sync_cluster(Line line);
-void init_barrier(void* barrier, unsigned arrivals);
-void arrive(void* barrier, int rank, unsigned bytes, Line line);
-void wait_for_phase(void* barrier, unsigned parity, Line line);
-
-struct Corner {
-    int x, y, z;
-};
-void publish_shared();
-void load_box(void* to, const void* map, Corner at, void* barrier, int ranks, Line line);
-void store_box(const void* map, Corner at, const void* from, Line line);
-void wait_for_stores(int pending);
-void store_matrices(void* row, const unsigned* pairs);
-
-struct Multiply {
-    float* sums;
-    unsigned long long a, b;
-    int n;
-    bool bfloat16, a_along_k, b_along_k, add;
-};
-void begin_products();
-void wgmma(const Multiply& call, Line line);
-void commit_products();
-void wait_for_products(int pending);
+template <typename To, typename From>
+inline To bits_as(const From& from) {
+    To to;
+    __builtin_memcpy(&to, &from, sizeof to);
+    return to;
+}
 
 }  // namespace simulator
 
-// The compiler puts no checks into such a function, so it can work on the simulator's own memory.
-#define UNCHECKED __attribute__((no_sanitize("thread")))
+#include "instructions.h"

@@ -1,7 +1,5 @@
 """A tensor map for anyone's kernel on the simulated GPU."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each request that simulated kernels make of memory, for the lessons to draw. It is not public."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,15 +28,13 @@ class Request(NamedTuple):
     barriers: int
     #: The sectors of global memory that it touches, or its extra passes through shared memory.
     cost: int
-    #: The instructions of a launch are numbered from 0, in the order of their first use.
-    instruction: int
 
 
 class _Request(ctypes.Structure):
     """`Request` in runtime/traffic.h."""
 
     _fields_ = (
-        *(("array", c_char_p), ("array_begin", c_size_t), ("instruction", c_size_t)),
+        *(("array", c_char_p), ("array_begin", c_size_t)),
         *(("addresses", c_size_t * 32), ("block", c_uint64)),
         *((name, c_uint) for name in ("shared", "store", "size", "warp", "barriers", "cost")),
     )
@@ -63,10 +59,9 @@ def trace_requests() -> Iterator[list[Request]]:
 
 def of_last_launch() -> Iterator[Request]:
     """Read the requests out of the runtime."""
-    count, instructions = c_size_t(), dict[int, int]()
+    count = c_size_t()
     runtime().simulator_trace.restype = ctypes.POINTER(_Request)
     for x in runtime().simulator_trace(ctypes.byref(count))[: count.value]:
         offsets = tuple(address - x.array_begin if address else -1 for address in x.addresses)
-        nth = instructions.setdefault(x.instruction, len(instructions))
         what = (x.array.decode(), bool(x.shared), bool(x.store), x.size, offsets)
-        yield Request(*what, x.block, x.warp, x.barriers, x.cost, nth)
+        yield Request(*what, x.block, x.warp, x.barriers, x.cost)

@@ -1,7 +1,5 @@
 """What simulated kernels ask of memory, counted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

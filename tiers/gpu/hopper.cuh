@@ -1,5 +1,5 @@
 // The instructions that NVIDIA's Hopper GPUs (compute capability 9.0) add, one function each. They
-// compile only for sm_90a. cudasim has its own version of each, in tiers/cudasim/hopper.h.
+// compile only for sm_90a. cudasim has its own version of each, in tiers/cudasim/instructions.h.
 #pragma once
 #include "instructions.cuh"
 #ifdef __CUDACC__

@@ -1,5 +1,5 @@
-// The single GPU instructions that we ask for by name. This is the one file that cudasim does not
-// run: it has its own version of each function, in tiers/cudasim/instructions.h.
+// The single GPU instructions that we ask for by name. cudasim does not run this file: it has its
+// own version of each function, in tiers/cudasim/instructions.h.
 #pragma once
 #ifdef __CUDACC__
 namespace ptx {

@@ -4,13 +4,7 @@
 
 namespace simulator {
 
-// What stands here for the driver's opaque CUtensorMap. gpu/tensor_map.py lays this out again.
-struct TensorMap {
-    char tag[8];
-    char* address;
-    int64_t sizes[3], strides[2];  // Of x, y and z in 16-bit elements, and of y and z in bytes.
-    int32_t lines, swizzled;       // A box has so many lines of 128 bytes.
-};
+using ptx::Corner, ptx::TensorMap;
 
 // Bits 7 to 9 of a byte's shared address flip bits 4 to 6. Where its box began plays no part.
 static size_t swizzle(size_t address) { return address ^ (address >> 7 & 7) << 4; }
@@ -26,16 +20,13 @@ static int agent_of(Engine engine, int thread) {
 // A thread's stores that it has not yet waited for.
 static std::vector<Claim> bulk_stores[MAX_THREADS];
 
-static const TensorMap& check_box(const void* opaque, const void* box, Corner at,
-                                  const char* instruction) {
-    const TensorMap& map = *static_cast<const TensorMap*>(opaque);
+static void check_box(const TensorMap& map, const void* box, Corner at, const char* instruction) {
     if (memcmp(map.tag, "cudasim", 8))
         fail(text("gives %s a tensor map that is no cudasim.TensorMap.", instruction));
     if (shared_offset(box, instruction) % LINE)
         fail(text("gives %s a box at an address that is no multiple of 128.", instruction));
     if (at.x % 8)
         fail(text("gives %s a corner with x = %d, which is no multiple of 8.", instruction, at.x));
-    return map;
 }
 
 // Claim a box in block `rank`, and copy between it and the first `width` elements of each line.
@@ -65,13 +56,13 @@ static void move_box(const TensorMap& map, Corner at, int64_t width, int rank, s
     fuel -= map.lines;
 }
 
-// A load is clipped exactly, but its barrier counts the whole box. A multicast, into each block of
-// the mask `ranks`, reads global memory once.
-void load_box(void* to, const void* opaque, Corner at, void* barrier, int ranks, Line line) {
-    const TensorMap& map = check_box(opaque, to, at, "load_box");
-    const unsigned mask = ranks < 0 ? 1u << threads[current].rank : ranks;
+// A load is clipped exactly, but its barrier counts the whole box. It reads global memory once,
+// however many blocks the mask has.
+void ptx::multicast_box(void* to, const TensorMap& map, Corner at, Barrier& full,
+                        unsigned short mask, Line line) {
+    check_box(map, to, at, "load_box");
     for (unsigned left = mask; left; left &= left - 1) {
-        const int rank = __builtin_ctz(left), index = find_barrier(barrier, rank, "load_box");
+        const int rank = __builtin_ctz(left), index = find_barrier(&full, rank, "load_box");
         const Claim claim = {BULK_LOAD, mbarriers[index].agent, current, now, line};
         move_box(map, at, map.sizes[0], rank, static_cast<char*>(to) - window(), claim,
                  left == mask);
@@ -79,12 +70,16 @@ void load_box(void* to, const void* opaque, Corner at, void* barrier, int ranks,
     }
 }
 
+void ptx::load_box(void* to, const TensorMap& map, Corner at, Barrier& full, Line line) {
+    multicast_box(to, map, at, full, 1 << own_rank(), line);
+}
+
 // A store is clipped only at a multiple of 16 bytes, so it overruns a ragged row, as on a GPU.
-void store_box(const void* opaque, Corner at, const void* from, Line line) {
-    const TensorMap& map = check_box(opaque, from, at, "store_box");
+void ptx::store_box(const TensorMap& map, Corner at, const void* from, Line line) {
+    check_box(map, from, at, "store_box");
     if (at.x < 0 || at.y < 0 || at.z < 0) fail("gives store_box a negative corner.");
     const Claim claim = {BULK_STORE, agent_of(BULK_STORE, current), current, ++now, line};
-    move_box(map, at, (map.sizes[0] + 7) / 8 * 8, threads[current].rank,
+    move_box(map, at, (map.sizes[0] + 7) / 8 * 8, own_rank(),
              static_cast<const char*>(from) - window(), claim, true);
     bulk_stores[current].push_back(claim);
 }

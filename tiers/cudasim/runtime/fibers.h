@@ -45,31 +45,26 @@ extern "C" void switch_stacks(void** from, void* to) asm("switch_stacks");
 
 constexpr int FRAME_WORDS = 20, RETURN_WORD = 1;
 asm(R"(
+    .macro each_pair move
+    \move x19, x20, [sp, #16]
+    \move x21, x22, [sp, #32]
+    \move x23, x24, [sp, #48]
+    \move x25, x26, [sp, #64]
+    \move x27, x28, [sp, #80]
+    \move d8, d9, [sp, #96]
+    \move d10, d11, [sp, #112]
+    \move d12, d13, [sp, #128]
+    \move d14, d15, [sp, #144]
+    .endm
     .text
     .p2align 4
 switch_stacks:
     stp x29, x30, [sp, #-160]!
-    stp x19, x20, [sp, #16]
-    stp x21, x22, [sp, #32]
-    stp x23, x24, [sp, #48]
-    stp x25, x26, [sp, #64]
-    stp x27, x28, [sp, #80]
-    stp d8, d9, [sp, #96]
-    stp d10, d11, [sp, #112]
-    stp d12, d13, [sp, #128]
-    stp d14, d15, [sp, #144]
+    each_pair stp
     mov x2, sp
     str x2, [x0]
     mov sp, x1
-    ldp x19, x20, [sp, #16]
-    ldp x21, x22, [sp, #32]
-    ldp x23, x24, [sp, #48]
-    ldp x25, x26, [sp, #64]
-    ldp x27, x28, [sp, #80]
-    ldp d8, d9, [sp, #96]
-    ldp d10, d11, [sp, #112]
-    ldp d12, d13, [sp, #128]
-    ldp d14, d15, [sp, #144]
+    each_pair ldp
     ldp x29, x30, [sp], #160
     ret
 )");

@@ -32,15 +32,13 @@ static Stamp visits[MAX_BLOCKS];
 
 static std::string name_of(const MBarrier& x) { return "the barrier at " + shared_byte(x.offset); }
 
-// The barrier's own 8 bytes hold its index in `mbarriers`.
-void init_barrier(void* address, unsigned arrivals) {
-    const size_t offset = shared_offset(address, "init");
-    access(CALLER, address, 8, 8, STORE);
+void ptx::init(Barrier& barrier, unsigned arrivals) {
+    const size_t offset = shared_offset(&barrier, "init");
+    access(CALLER, &barrier, 8, 8, STORE);
     if (arrivals < 1 || arrivals >= 1 << 20)
         fail(text("makes a barrier for %u arrivals. It takes from 1 to 1048575.", arrivals));
-    *static_cast<uint64_t*>(address) = mbarriers.size();
-    mbarriers.push_back(
-        {threads[current].rank, offset, Stamp::of(current), agent_count++, int(arrivals)});
+    barrier.index = mbarriers.size();
+    mbarriers.push_back({own_rank(), offset, Stamp::of(current), agent_count++, int(arrivals)});
     mbarriers.back().seen.assign(thread_count(), -1);
     uses_mbarriers = true;
 }
@@ -52,7 +50,7 @@ static int find_barrier(const void* address, unsigned rank, const char* instruct
     if (!variable_at(offset, 8)) fail_outside(uintptr_t(address), 8, STORE);
     if (rank >= unsigned(block_count))
         fail(text("calls %s for block %u of a cluster of %d.", instruction, rank, block_count));
-    const bool own = int(rank) == threads[current].rank;
+    const bool own = int(rank) == own_rank();
 
     uint64_t index;
     memcpy(&index, windows[rank] + offset, 8);
@@ -86,8 +84,8 @@ static bool end_phase(int index) {
     return true;
 }
 
-void arrive(void* address, int rank, unsigned bytes, Line line) {
-    const int index = find_barrier(address, rank < 0 ? threads[current].rank : rank, "arrive");
+static void arrive_at(ptx::Barrier& barrier, unsigned rank, unsigned bytes, Line line) {
+    const int index = find_barrier(&barrier, rank, "arrive");
     MBarrier& x = mbarriers[index];
     if (x.arrivals == x.arrivals_needed) {
         const std::string advice = waits[current].was_idle(false)
@@ -97,7 +95,7 @@ void arrive(void* address, int rank, unsigned bytes, Line line) {
                   "and waits only for bytes. %s",
                   name_of(x).c_str(), text(line).c_str(), x.phase, x.arrivals, advice.c_str()));
     }
-    if (x.rank != threads[current].rank) visits[x.rank] = Stamp::of(current);
+    if (x.rank != own_rank()) visits[x.rank] = Stamp::of(current);
     ++x.arrivals, x.announced_bytes += bytes;
     x.gathered.merge(clock_of(current));
     x.gathered.advance(current / WARP, ++now);
@@ -105,14 +103,17 @@ void arrive(void* address, int rank, unsigned bytes, Line line) {
     if (!failure.empty()) suspend(EXITED);
 }
 
-void wait_for_phase(void* address, unsigned parity, Line line) {
-    const int index = find_barrier(address, threads[current].rank, "wait");
+void ptx::arrive(Barrier& x, Line line) { arrive_at(x, own_rank(), 0, line); }
+void ptx::arrive_expecting(Barrier& x, unsigned n, Line line) { arrive_at(x, own_rank(), n, line); }
+void ptx::arrive_in_block(Barrier& x, unsigned rank, Line line) { arrive_at(x, rank, 0, line); }
+
+void ptx::wait(Barrier& barrier, unsigned parity, Line line) {
+    const int index = find_barrier(&barrier, own_rank(), "wait");
     if (parity > 1)
         fail(text("waits at %s with a parity of %d. A parity is the phase modulo 2.",
                   text(line).c_str(), parity));
     waits[current] = {index, mbarriers[index].agent, int(parity), line};
-    threads[current].line = line;
-    while (mbarriers[index].phase % 2 == int(parity)) suspend(AT_MBARRIER);
+    while (mbarriers[index].phase % 2 == int(parity)) wait_at(line, AT_MBARRIER);
     MBarrier& x = mbarriers[index];
     waits[current].phase = x.phase, waits[current].repeated = x.seen[current] == x.phase;
     x.seen[current] = x.phase;
@@ -146,10 +147,7 @@ static std::string what_it_lacks(int thread) {
                            : "Is an arrival missing, or is the parity wrong?");
 }
 
-void sync_cluster(Line line) {
-    threads[current].line = line;
-    suspend(AT_CLUSTER);
-}
+void ptx::sync_cluster(Line line) { wait_at(line, AT_CLUSTER); }
 
 // The cluster has ended. A block's shared memory is gone as soon as its own threads have exited.
 static void check_nothing_outlives_its_block() {

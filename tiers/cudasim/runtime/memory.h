@@ -1,5 +1,10 @@
 // Every load and store of a kernel comes here before it happens, to be checked and counted.
 #pragma once
+#ifdef _WIN32  // windows.h would define hundreds of macros, with names that we use.
+extern "C" void* RtlPcToFileHeader(const void* address, void** base);
+#else
+#include <dlfcn.h>
+#endif
 
 namespace simulator {
 
@@ -14,7 +19,7 @@ static Buffer as_buffer(const Variable& x) {
 
 // Name the array that the access was most likely meant for: the nearest.
 [[noreturn]] static void fail_outside(uintptr_t address, size_t size, Kind kind) {
-    if (threads[current].rank && address - uintptr_t(windows[0]) < WINDOW)
+    if (own_rank() && address - uintptr_t(windows[0]) < WINDOW)
         fail("uses another block's shared memory. In a cluster, cudasim needs the "
              "extern __shared__ array to be declared inside a function.");
     Buffer nearest = {"any array", 0, 0, 0};
@@ -32,6 +37,17 @@ static Buffer as_buffer(const Variable& x) {
               size_t(nearest.end - nearest.begin)));
 }
 
+// Return where the library whose code or variables hold `address` begins, or null.
+static void* library_of(uintptr_t address) {
+#ifdef _WIN32
+    void* base;
+    return RtlPcToFileHeader(reinterpret_cast<void*>(address), &base);
+#else
+    Dl_info found;
+    return dladdr(reinterpret_cast<void*>(address), &found) ? found.dli_fbase : nullptr;
+#endif
+}
+
 static uintptr_t last_own_variable;  // To ask the loader each time would be slow.
 
 // Return the array of the launch that it is in, or null for one of the kernel's own variables.
@@ -44,8 +60,7 @@ static const Buffer* check_global(uintptr_t address, size_t size, Kind kind) {
     }
     if (read_only) fail(text("writes to %s, which is read-only.", read_only->name));
     if (address == last_own_variable) return nullptr;
-    const void* kernel = library_of(reinterpret_cast<void*>(launch.entry));
-    if (library_of(reinterpret_cast<void*>(address)) != kernel)
+    if (library_of(address) != library_of(uintptr_t(launch.entry)))
         fail_outside(address, size, kind);
     last_own_variable = address;
     return nullptr;
@@ -78,9 +93,7 @@ static inline void access(const void* instruction, const void* pointer, size_t s
 
 #define CALLER __builtin_return_address(0)
 
-void touch(const void* address, size_t size, size_t alignment, Kind kind) {
-    access(CALLER, address, size, alignment, kind);
-}
+void touch(const void* at, size_t size, Kind kind) { access(CALLER, at, size, size, kind); }
 
 // With -fsanitize=thread a compiler calls these before each access to memory. We supply them in
 // place of ThreadSanitizer's library, and so can watch a kernel that uses plain pointers.

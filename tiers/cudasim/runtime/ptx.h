@@ -3,15 +3,8 @@
 
 namespace simulator {
 
-template <typename To, typename From>
-static To bits_as(From from) {
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
-}
-
 // cvt.f32.f16. Shifted into a float, a half's exponent is 112 too small, subnormals apart.
-float half_to_float(unsigned short bits) {
+float ptx::half_to_float(unsigned short bits) {
     const unsigned size = bits & 0x7fff;
     const float x = size < 0x400    ? size * 0x1p-24f
                     : size < 0x7c00 ? bits_as<float>((size << 13) + (112u << 23))
@@ -20,7 +13,7 @@ float half_to_float(unsigned short bits) {
 }
 
 // cvt.rn.f16.f32: to the nearest, and ties to even.
-unsigned short float_to_half(float x) {
+unsigned short ptx::float_to_half(float x) {
     const unsigned sign = bits_as<unsigned>(x) >> 31 << 15, size = bits_as<unsigned>(fabsf(x));
     if (x != x) return 0x7fff;
     if (fabsf(x) >= 65520) return sign | 0x7c00;
@@ -29,14 +22,24 @@ unsigned short float_to_half(float x) {
 }
 
 // cvt.rn.bf16.f32
-unsigned short float_to_bfloat16(float x) {
+static unsigned short float_to_bfloat16(float x) {
     const unsigned bits = bits_as<unsigned>(x);
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 static float widen(unsigned short bits, bool bfloat16) {
-    return bfloat16 ? bits_as<float>(unsigned(bits) << 16) : half_to_float(bits);
+    return bfloat16 ? bits_as<float>(unsigned(bits) << 16) : ptx::half_to_float(bits);
 }
+
+unsigned pack(float first, float second, bool bfloat16) {
+    const auto round = bfloat16 ? float_to_bfloat16 : ptx::float_to_half;
+    return round(first) | unsigned(round(second)) << 16;
+}
+
+static float without_subnormals(float x) { return fabsf(x) < 0x1p-126f ? 0 * x : x; }
+float ptx::power_of_two(float x) { return without_subnormals(exp2f(x)); }
+float ptx::reciprocal(float x) { return without_subnormals(1 / x); }
+float ptx::at_least(float x, float floor) { return x <= floor ? floor : x; }
 
 // A thread's cp.async copies that it has not yet waited for, and the groups that it has closed.
 struct Copies {
@@ -52,18 +55,20 @@ static Copies copies[MAX_THREADS];
 
 // cp.async reads the first `bytes` of `size`, and writes zeros for the rest. They may land at any
 // time before the wait, so until then they are rubbish.
-void copy_async(void* to, const void* from, int size, int bytes) {
+static void start_copy(const void* instruction, void* to, const void* from, int size, int bytes) {
     shared_offset(to, "cp.async");
     if (bytes < 0 || bytes > size) fail(text("asks cp.async for %d bytes of %d.", bytes, size));
-    if (bytes) access(CALLER, from, bytes, size, LOAD);
-    access(CALLER, to, size, size, STORE);
+    if (bytes) access(instruction, from, bytes, size, LOAD);
+    access(instruction, to, size, size, STORE);
     Copies& mine = copies[current];
     mine.list.push_back({static_cast<char*>(to), {}, size, mine.groups});
     if (bytes) memcpy(mine.list.back().bytes, from, bytes);
     spoil(to, size);
 }
 
-void commit_copies() { ++copies[current].groups; }
+void ptx::copy_async(void* to, const void* from, int n) { start_copy(CALLER, to, from, 16, n); }
+void ptx::copy_word_async(void* to, const void* from, int n) { start_copy(CALLER, to, from, 4, n); }
+void ptx::commit_copies() { ++copies[current].groups; }
 
 void wait_for_copies(int pending) {
     Copies& mine = copies[current];
@@ -94,7 +99,7 @@ void load_matrices(unsigned* out, const void* row, bool transpose) {
 }
 
 // stmatrix.m8n8.x4, of compute capability 9.0, is the reverse.
-void store_matrices(void* row, const unsigned* pairs) {
+void ptx::store_matrices(void* row, const unsigned* pairs) {
     shared_offset(row, "stmatrix");
     const Message* all = exchange("stmatrix", 0, pairs, 16);
     access(CALLER, row, 16, 16, STORE);
@@ -103,74 +108,50 @@ void store_matrices(void* row, const unsigned* pairs) {
         memcpy(static_cast<char*>(row) + 4 * t, all[4 * group + t].bytes + 4 * matrix, 4);
 }
 
-// mma.m16n8k16.row.col, from "Matrix Fragments for mma.m16n8k16 with floating point type".
+// mma.row.col, from the manual's "Matrix Fragments". The four lanes of group g hold rows g and
+// g + 8 of A, and column g of B. A lane has PARTS runs of N values of k, the same in all three.
+template <typename T, int PARTS, int N>
+struct Fragments {
+    T a[PARTS][2][N], b[PARTS][N];
+
+    template <typename Sum>
+    void multiply(Sum* c) const {
+        const Message* all = exchange("mma", 0, this, sizeof *this);
+        const int group = lane() / 4, col = lane() % 4 * 2;
+        Sum sums[4] = {};
+        for (int t = 0; t < 4; ++t) {
+            const auto rows = bits_as<Fragments>(all[4 * group + t]);
+            for (int j = 0; j < 2; ++j) {
+                const auto column = bits_as<Fragments>(all[4 * (col + j) + t]);
+                for (int part = 0; part < PARTS; ++part)
+                    for (int e = 0; e < N; ++e) {
+                        sums[j] += rows.a[part][0][e] * column.b[part][e];
+                        sums[j + 2] += rows.a[part][1][e] * column.b[part][e];
+                    }
+            }
+        }
+        for (int i = 0; i < 4; ++i) c[i] += sums[i];
+        count(MMAS, lane() == 0);
+    }
+};
+
+// m16n8k16, in float16 or bfloat16.
 void mma(float* c, const unsigned* a, const unsigned* b, bool bfloat16) {
-    struct Fragments {
-        unsigned short a[8], b[4];
-    };
-    const unsigned mine[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
-    const Message* all = exchange("mma", 0, mine, sizeof mine);
-
-    // Lane 0 is the first to go on, and multiplies for the whole warp.
-    static float products[MAX_THREADS / WARP][16][8];
-    auto& product = products[current / WARP];
-    if (lane() == 0) {
-        float A[16][16], B[16][8];
-        for (int from = 0; from < WARP; ++from) {
-            const auto fragments = bits_as<Fragments>(all[from]);
-            const int group = from >> 2, in_group = from % 4;
-            for (int i = 0; i < 8; ++i) {
-                const int row = i < 2 || (4 <= i && i < 6) ? group : group + 8;
-                A[row][in_group * 2 + (i & 1) + (i < 4 ? 0 : 8)] = widen(fragments.a[i], bfloat16);
-            }
-            for (int i = 0; i < 4; ++i) {
-                const int row = in_group * 2 + (i & 1) + (i < 2 ? 0 : 8);
-                B[row][group] = widen(fragments.b[i], bfloat16);
-            }
-        }
-        for (int row = 0; row < 16; ++row) {
-            float sums[8] = {};
-            for (int l = 0; l < 16; ++l)
-                for (int col = 0; col < 8; ++col) sums[col] += A[row][l] * B[l][col];
-            memcpy(product[row], sums, sizeof sums);
-        }
-        count(MMAS);
-    }
-    const int group = lane() >> 2, in_group = lane() % 4;
-    for (int i = 0; i < 4; ++i) c[i] += product[i < 2 ? group : group + 8][in_group * 2 + (i & 1)];
+    const unsigned registers[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
+    float numbers[12];
+    for (int i = 0; i < 12; ++i) numbers[i] = widen(registers[i / 2] >> i % 2 * 16, bfloat16);
+    bits_as<Fragments<float, 2, 2>>(numbers).multiply(c);
 }
 
-// mma.m16n8k32.row.col.s32.s8.s8.s32, from "Matrix Fragments for mma.m16n8k32". Sums wrap.
-void mma(unsigned* c, const unsigned* a, const unsigned* b) {
-    struct Fragments {
-        signed char a[16], b[8];
-    };
-    const unsigned mine[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
-    const Message* all = exchange("mma", 0, mine, sizeof mine);
-    for (int i = 0; i < 4; ++i) {
-        // The four lanes of group g hold rows g and g + 8 of A, and column g of B.
-        const int group = lane() >> 2, col = lane() % 4 * 2 + (i & 1);
-        for (int in_group = 0; in_group < 4; ++in_group) {
-            const auto x = bits_as<Fragments>(all[4 * group + in_group]);
-            const auto y = bits_as<Fragments>(all[4 * col + in_group]);
-            for (int e = 0; e < 8; ++e) c[i] += x.a[e / 4 * 8 + i / 2 * 4 + e % 4] * y.b[e];
-        }
-    }
-    count(MMAS, lane() == 0);
+// m16n8k32, in int8. Sums wrap.
+void ptx::mma(unsigned (&c)[4], const unsigned (&a)[4], const unsigned* b) {
+    const unsigned registers[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
+    bits_as<Fragments<signed char, 2, 4>>(registers).multiply(c);
 }
 
-// mma.m8n8k4.row.col.f64, from "Matrix Fragments for mma.m8n8k4 with .f64 floating point type".
-// Lane 4g + t has A[g][t], B[t][g], C[g][2t] and C[g][2t + 1].
-void mma(double* c, double a, double b) {
-    struct Fragments {
-        double a, b;
-    } const mine = {a, b};
-    const Message* all = exchange("mma", 0, &mine, sizeof mine);
-    for (int i = 0; i < 2; ++i) {
-        const int row = lane() >> 2, col = lane() % 4 * 2 + i;
-        for (int l = 0; l < 4; ++l)
-            c[i] += bits_as<Fragments>(all[4 * row + l]).a * bits_as<Fragments>(all[4 * col + l]).b;
-    }
+// m8n8k4, twice.
+void ptx::mma(double (&c)[4], const double (&a)[2], const double* b) {
+    Fragments<double, 1, 1>{{a[0], a[1]}, {b[0]}}.multiply(c);
     count(MMAS, lane() == 0);
 }
 

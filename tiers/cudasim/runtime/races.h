@@ -109,7 +109,7 @@ static const Claim* rival_claim(int thread, const LineHistory& history, Kind kin
 
 // The current thread uses some bytes of its own block.
 static void check_races(size_t offset, size_t size, Kind kind) {
-    const int rank = threads[current].rank;
+    const int rank = own_rank();
     for (size_t line = offset / LINE; line * LINE < offset + size; ++line) {
         used_by_threads[rank][line] = now;
         if (line_histories[rank].empty()) continue;
@@ -136,7 +136,7 @@ static void check_races(size_t offset, size_t size, Kind kind) {
 }
 
 // fence.proxy.async. Engines do not see what threads have written until after one.
-void publish_shared() { published[current] = ++now; }
+void ptx::publish_shared() { published[current] = ++now; }
 
 static std::string action_of(const Claim& claim) {
     constexpr const char* ACTIONS[] = {"starts a load_box at %s into",

@@ -12,7 +12,6 @@
 
 #include "../simulator.h"
 #include "fibers.h"
-#include "loader.h"
 #include "threads.h"
 #include "order.h"
 #include "shared.h"

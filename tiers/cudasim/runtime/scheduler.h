@@ -66,12 +66,12 @@ static void start_grid() {
 }
 
 // The first statement of a kernel with __cluster_dims__. Its first thread has the grid start anew.
-void require_cluster(dim3 size) {
+void cluster_dims(unsigned x, unsigned y, unsigned z) {
+    const dim3 size = {x, y, z}, grid = launch.grid;
     if (!memcmp(&size, &cluster, sizeof size)) return;
-    const dim3 grid = launch.grid;
     if (volume(size) < 1 || volume(size) > MAX_BLOCKS)
         fail(text("is in a cluster of %s blocks. The limit is 8.", text(size).c_str()));
-    if (grid.x % size.x || grid.y % size.y || grid.z % size.z)
+    if (grid.x % x || grid.y % y || grid.z % z)
         fail(text("is in a grid of %s blocks, which is no whole number of clusters of %s.",
                   text(grid).c_str(), text(size).c_str()));
     cluster = size, must_restart = true;

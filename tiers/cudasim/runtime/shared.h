@@ -19,7 +19,7 @@ struct Variable {
 alignas(1024) static char windows[MAX_BLOCKS][WINDOW];
 static std::vector<Variable> variables;
 
-static char* window() { return windows[threads[current].rank]; }
+static char* window() { return windows[own_rank()]; }
 
 // A GPU leaves whatever was there. These bytes are NaN in every float type, so a use of them shows.
 static void spoil(void* address, size_t size) { memset(address, 0xff, size); }
@@ -73,8 +73,8 @@ static size_t shared_offset(const void* address, const char* instruction) {
 }
 
 // A block's rank is in the high bits.
-unsigned shared_address(const void* address) {
-    return threads[current].rank << 24 | shared_offset(address, "shared_address");
+unsigned ptx::shared_address(const void* address) {
+    return own_rank() << 24 | shared_offset(address, "shared_address");
 }
 
 }  // namespace simulator

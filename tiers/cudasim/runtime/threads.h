@@ -61,6 +61,7 @@ dim3 block_size() { return launch.block; }
 dim3 grid_size() { return launch.grid; }
 int lane() { return current % WARP; }
 
+static int own_rank() { return threads[current].rank; }
 static int thread_count() { return block_count * block_stride; }
 static bool is_spare(int thread) { return thread % block_stride >= block_threads; }
 
@@ -77,10 +78,8 @@ static void suspend(State state) {
     switch_stacks(&threads[current].stack_pointer, scheduler);
 }
 
-void barrier(Line line) {
-    threads[current].line = line;
-    suspend(AT_BARRIER);
-}
+static void wait_at(Line line, State state) { threads[current].line = line, suspend(state); }
+void barrier(Line line) { wait_at(line, AT_BARRIER); }
 
 const Message* exchange(const char* instruction, unsigned mask, const void* mine, size_t size,
                         bool orders) {
@@ -89,6 +88,11 @@ const Message* exchange(const char* instruction, unsigned mask, const void* mine
     thread.instruction = instruction, thread.mask = mask, thread.orders = orders;
     suspend(AT_EXCHANGE);
     return &received[current - lane()];
+}
+
+bool ptx::elected() {
+    exchange("elected()", ~0u, nullptr, 0);
+    return lane() == 0;
 }
 
 // ---- Saying what went wrong.

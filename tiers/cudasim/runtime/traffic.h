@@ -13,7 +13,7 @@ enum Counter {
 // trace.py lays this out again.
 struct Request {
     const char* array;  // The first lane's.
-    uintptr_t array_begin, instruction;
+    uintptr_t array_begin;
     uintptr_t addresses[WARP];  // 0 for a lane that takes no part.
     uint64_t block;
     unsigned shared, store, size, warp, barriers;
@@ -45,9 +45,8 @@ static void note(const void* instruction, const Buffer& array, uintptr_t address
         const dim3 at = block_index(), grid = launch.grid;
         const uint64_t block = (uint64_t(at.z) * grid.y + at.y) * grid.x + at.x;
         site.requests.push_back(requests.size());
-        requests.push_back({array.name, array.begin, uintptr_t(instruction), {}, block, shared,
-                            store, unsigned(size), unsigned(current % block_stride / WARP),
-                            barriers_passed[threads[current].rank]});
+        requests.push_back({array.name, array.begin, {}, block, shared, store, unsigned(size),
+                            unsigned(current % block_stride / WARP), barriers_passed[own_rank()]});
     }
     requests[site.requests[nth]].addresses[lane()] = address;
 }

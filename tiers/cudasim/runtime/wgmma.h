@@ -63,6 +63,11 @@ static float* keep_sums(int thread) {
     return sums->values;
 }
 
+unsigned long long ptx::describe(const void* start, unsigned next_box, unsigned eight_lines) {
+    const unsigned low = (shared_address(start) & 0x3ffff) / 16 | next_box / 16 << 16;
+    return uint64_t(eight_lines / 16 | 1u << 30) << 32 | low;
+}
+
 // From "Shared Memory Matrix Layout" and "Matrix Descriptor Format". A row is one of A's 64 rows,
 // or of B's n columns. Only the 128-byte swizzle is simulated.
 struct Operand {
@@ -161,9 +166,8 @@ void wgmma(const Multiply& call, Line line) {
     multiply_for_warpgroup(first);
 }
 
-void begin_products() { products[current].begun = true; }
-
-void commit_products() { ++products[current].groups; }
+void ptx::begin_products() { products[current].begun = true; }
+void ptx::commit_products() { ++products[current].groups; }
 
 void wait_for_products(int pending) {
     exchange("wait_for_products", 0, nullptr, 0);
