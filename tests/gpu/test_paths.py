@@ -13,6 +13,7 @@ from gpu import double as cupy_double
 from tiers import explain, gemm
 from tiers.core.activations import activate
 from tiers.core.rules import as_dtype
+from tiers.gpu import device
 
 
 class Case(NamedTuple):
@@ -31,6 +32,7 @@ class Case(NamedTuple):
         return "-".join(map(str, self))
 
 
+SLOW = pytest.mark.slow
 SPLIT = ", with k split"
 # One for each kernel's file. The others are marked as slow.
 QUICK = [
@@ -64,9 +66,12 @@ MORE = [
     Case("int8 tensor cores" + SPLIT, "int8", 128, 128, 1200, "NT"),
     Case("float64 tensor cores" + SPLIT, "float64", 5, 6, 2100),
 ]
-CASES = pytest.mark.parametrize(
-    "case", [*QUICK, *(pytest.param(case, marks=pytest.mark.slow) for case in MORE)], ids=str
-)
+OTHERS = [x for x in cupy_double.SHARED_KB if x != "80"]
+RUNS = [
+    *(pytest.param(case, ["80"], id=str(case)) for case in QUICK),
+    *(pytest.param(case, OTHERS, id=f"{case}-others", marks=SLOW) for case in QUICK),
+    *(pytest.param(case, ["80", *OTHERS], id=str(case), marks=SLOW) for case in MORE),
+]
 
 
 def placed(cupy, x, column_major=False, pad=1):
@@ -81,26 +86,49 @@ def placed(cupy, x, column_major=False, pad=1):
     return view.swapaxes(-1, -2) if column_major else view, there
 
 
-@CASES
-def test_each_path_does_the_whole_epilogue_and_keeps_to_its_result(cupy, case, rng):
-    path, dtype, m, n, k, layout, batch, pad = case
+def call_for(cupy, case, rng):
+    """Return the arguments and options of a call, the array around its out, and its result."""
+    _, dtype, m, n, k, layout, batch, pad = case
     result_dtype = "int32" if dtype == "int8" else dtype
     a, b = whole(rng, (*batch, m, k), dtype), whole(rng, (*batch, k, n), dtype)
     c, bias = whole(rng, (m, n), result_dtype), whole(rng, (1, n), result_dtype)[0]
     x, y = (placed(cupy, z, order == "T", pad)[0] for z, order in zip((a, b), layout, strict=True))
     out, frame = placed(cupy, ones(*batch, m, n, dtype=result_dtype), pad=64)
-    outside = frame.get()[..., n:].tobytes()
     options = {"alpha": -2, "beta": 3, "bias": cupy.asarray(bias), "activation": "relu", "out": out}
+    expected = narrow((-2 * wide(a) @ wide(b) + 3 * wide(c) + wide(bias)).clip(0), result_dtype)
+    return (x, y, cupy.asarray(c)), options | {"tier": "cuda"}, frame, expected
 
-    plan = explain(x, y, cupy.asarray(c), tier="cuda", **options)
-    if hasattr(cupy, "state"):  # A real GPU has more multiprocessors, and may take another path.
-        # An old GPU has no paths, and on a Hopper the last step comes before most of them.
-        by_step = plan.path.endswith((" x 128 tiles", " x 256 tiles", "32 x 32 tiles"))
-        assert by_step == cupy_double.is_old(cupy) or plan.tier == "cuda:pipeline"
-        assert by_step or (plan.path == path and "has not run on a GPU" in plan.reason)
-    gemm(x, y, cupy.asarray(c), tier="cuda", **options)
-    expected = (-2 * wide(a) @ wide(b) + 3 * wide(c) + wide(bias)).clip(0)
-    assert_same(out.get(), narrow(expected, result_dtype))
+
+@pytest.mark.parametrize(("case", "capabilities"), RUNS)
+def test_each_path_does_the_whole_epilogue_and_keeps_to_its_result(case, capabilities, rng):
+    """Most GPUs get the same launches as some other, and those are simulated only once."""
+    simulated = []
+    for capability in capabilities:
+        with cupy_double.installed([capability]) as cupy:
+            call = call_for(cupy, case, rng)
+            plan = explain(*call[0], **call[1])
+            # An old GPU has no paths, and on a Hopper the last step comes before most of them.
+            by_step = plan.path.endswith((" x 128 tiles", " x 256 tiles", "32 x 32 tiles"))
+            assert by_step == cupy_double.is_old(cupy) or plan.tier == "cuda:pipeline"
+            assert by_step or (plan.path == case.path and "has not run on a GPU" in plan.reason)
+            if plan.commands not in simulated:
+                simulated.append(plan.commands)
+                check(*call)
+
+
+if not device.missing():
+
+    @pytest.mark.parametrize(
+        "case", [*QUICK, *(pytest.param(x, marks=SLOW) for x in MORE)], ids=str
+    )
+    def test_each_case_on_hardware(case, rng):
+        check(*call_for(device.cupy(), case, rng))
+
+
+def check(args, options, frame, expected):
+    n = expected.shape[-1]
+    outside = frame.get()[..., n:].tobytes()
+    assert_same(gemm(*args, **options).get(), expected)
     assert frame.get()[..., n:].tobytes() == outside
 
 
@@ -113,8 +141,9 @@ def test_a_split_gives_the_same_bits_every_time(cupy, rng):
 
 
 @cupy_double.on(slow=["75", "80"])
-def test_sums_wrap_on_the_int8_tensor_cores(cupy):
-    x = cupy.asarray(np.full((2, 1, 2**17 + 16), -128, np.int8))  # A batch is not split along k.
+def test_sums_wrap_on_the_int8_tensor_cores(cupy, monkeypatch):
+    monkeypatch.setattr("tiers.cuda.paths.path.LEAST_PART", 2**30)  # No part would overflow.
+    x = cupy.asarray(np.full((1, 2**17 + 16), -128, np.int8))
     options = {"trans_b": True, "out_dtype": "int32"}
     assert (explain(x, x, **options).path == "int8 tensor cores") != cupy_double.is_old(cupy)
     assert (gemm(x, x, **options).get() == -(2**31) + 16 * 2**14).all()

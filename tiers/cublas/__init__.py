@@ -1,24 +1,20 @@
 """NVIDIA's cuBLAS, called on the caller's own memory wherever it can address it.
 
-It is column-major like any BLAS, so read `tiers.core.column_major` first. Then `_commands` below,
-`route.py` for what is copied, and `vendor.py`, the call itself. `lt.py` is the call to cuBLASLt.
+It is column-major like any BLAS, so read `tiers.core.column_major` first. Then `route.py` for what
+is copied, and `vendor.py`, the call itself. `lt.py` is the call to cuBLASLt.
 """
 
-from collections.abc import Iterator
 from functools import cache
-from itertools import islice
-from pathlib import Path
 
 from tiers.core import protocol
 from tiers.core.column_major import MAX_SIZE
 from tiers.core.plan import Plan
 from tiers.core.problem import Problem
 from tiers.cublas import lt, vendor
-from tiers.cublas.route import Route, route, sides
+from tiers.cublas.route import Route, finish
 from tiers.gpu import device, runner, staging
 from tiers.gpu.cache import planned
-from tiers.gpu.job import Job, Stack
-from tiers.gpu.kernel import Kernel, Launch, tile_grids
+from tiers.gpu.kernel import Launch
 from tiers.gpu.plan import Command, Gpu, GpuPlan, Workspace
 
 __all__ = ["gemm"]
@@ -67,61 +63,30 @@ def _plan(problem: Problem, gpu: Gpu, with_lt: bool) -> GpuPlan | str:
     workspace = Workspace()
     commands: list[Command]
     if job.a is None or 0 in job.out.shape:
-        commands, path, notes = list(_finish(job)), "epilogue", ["there is no product"]
-    elif with_lt and (fused := _through_lt(job, problem, gpu, workspace)):
+        commands, path, reason = list(finish(job)), "epilogue", "there is no product"
+    elif with_lt and (fused := lt.fuse(job, problem.compute, gpu, workspace)):
         commands, path = [fused], "direct"
-        notes = ["cuBLASLt adds the bias in the same kernel, which has not run on a GPU yet"]
+        reason = "cuBLASLt adds the bias in the same kernel, which has not run on a GPU yet"
     else:
-        way = route(job, problem)
-        commands, path = list(_commands(job, way, workspace)), "copy" if way.copied else "direct"
-        notes = _notes(way, problem)
-    if not problem.on_device:
-        notes.append("host arrays are copied to the GPU and back")
+        route = Route(job, problem, workspace)
+        commands, path = route.commands, "copy" if route.copied else "direct"
+        reason = _reason(route, problem)
     if any(isinstance(x, Launch) for x in commands) and (why := device.cannot_compile(gpu)):
         return f"it needs a kernel of ours for a copy or the epilogue, but {why}"
-    made = GpuPlan(("cublas", path, "; ".join(notes)), gpu, commands, staged, workspace)
+    made = GpuPlan(("cublas", path, reason), problem, gpu, commands, staged, workspace)
     made.capturable = not any(isinstance(x, vendor.Gemm) for x in commands)
     return made
 
 
-def _through_lt(job: Job, problem: Problem, gpu: Gpu, workspace: Workspace) -> Command | None:
-    """Fuse a bias that is the whole epilogue, if there is one product and it needs no copy."""
-    first, *others = islice(job.with_one_batch_axis(), 2)
-    job = first.batch_as_rows()
-    if others or not job.bias or job.c or job.activation or job.out.shape[1] > MAX_SIZE:
-        return None
-    way = route(job._replace(bias=None), problem)
-    return None if way.copied else lt.fuse(job.T if way.swap else job, way.mode, gpu, workspace)
-
-
-def _notes(way: Route, problem: Problem) -> list[str]:
-    notes = [
-        f"cuBLAS cannot use {' or '.join(way.copied)} in place"
-        if way.copied
-        else "cuBLAS addresses every matrix in place"
-    ]
-    if not way.fused:
-        notes.append("a second kernel does the epilogue")
+def _reason(route: Route, problem: Problem) -> str:
+    reason = "cuBLAS addresses every matrix in place"
+    if route.copied:
+        reason = f"cuBLAS cannot use {' or '.join(sorted(route.copied))} in place"
+    if not route.fused:
+        reason += "; a second kernel does the epilogue"
     if problem.compute:
-        notes.append(f"it sums in {way.mode or problem.accumulator}")
-    return notes
-
-
-def _commands(job: Job, way: Route, workspace: Workspace) -> Iterator[Command]:
-    """Copy what cuBLAS cannot read, call it, and do in a kernel what it has left undone."""
-    operands = []
-    for x, layout in zip(sides(job, way.swap), (way.left, way.right), strict=True):
-        operands.append(workspace.allocate(layout) if layout else x)
-        if layout:
-            yield from _copy(job, x, operands[-1])
-    sums = workspace.allocate(way.sums) if way.sums else job.out.T if way.swap else job.out
-    product = Job(sums, job.accumulator, operands[0], operands[1].T)
-    if way.fused:
-        yield from vendor.commands(product._replace(c=job.c and sums, scaled=job.scaled), way.mode)
-    else:
-        yield from vendor.commands(product, way.mode)
-        sums = (sums.T if way.swap else sums)._replace(shape=job.out.shape)
-        yield from _finish(job._replace(a=sums, b=None))
+        reason += f"; it sums in {route.mode or problem.accumulator}"
+    return reason
 
 
 def _refusal(problem: Problem, gpu: Gpu) -> str | None:
@@ -139,23 +104,6 @@ def _refusal(problem: Problem, gpu: Gpu) -> str | None:
         return f"at k = {problem.k} an int32 sum can overflow, and cuBLAS does not promise to wrap"
     too_old = device.too_old(gpu, 80) if a == "bfloat16" else None
     return too_old or device.cannot_hold(problem)
-
-
-def _copy(job: Job, x: Stack, copy: Stack) -> Iterator[Launch]:
-    """Copy `x` into `copy`. Any padding becomes zero, and so adds nothing to the sums."""
-    batch = copy.distinct_shape[:-2]  # A broadcast matrix is copied once.
-    if copy.shape != x.shape:
-        yield from _finish(Job(copy._replace(shape=(*batch, *copy.shape[-2:])), job.accumulator))
-    shape = (*batch, *x.shape[-2:])
-    yield from _finish(Job(copy._replace(shape=shape), job.accumulator, x._replace(shape=shape)))
-
-
-def _finish(job: Job) -> Iterator[Launch]:
-    tile, rows_at_once = 32, 8
-    macros = {"SUM": job.accumulator, "TILE": tile, "ROWS_AT_ONCE": rows_at_once}
-    kernel = Kernel.of(Path(__file__).with_name("finish.cu"), macros)
-    for grid, piece in tile_grids(job, tile, tile):
-        yield Launch(kernel, grid, (tile, rows_at_once), piece)
 
 
 run = runner.run

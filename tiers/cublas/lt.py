@@ -4,8 +4,6 @@ This has not run on a GPU, so `tier="cublas"` takes this way, and `auto` does no
 left to our own kernel: NVIDIA's GELU is NaN at minus infinity, and its ReLU may not keep NaN.
 """
 
-from __future__ import annotations
-
 import threading
 import weakref
 from collections.abc import Sequence
@@ -13,16 +11,18 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from tiers.core.column_major import MAX_SIZE
 from tiers.core.problem import Problem
-from tiers.cublas.vendor import DATA_TYPES, Scalar, addressing, arithmetic
+from tiers.cublas.vendor import DATA_TYPES, Scalar, addressing, arithmetic, is_addressable
 from tiers.gpu import device
 from tiers.gpu.job import ALIGNMENT, Job, Stack
 from tiers.gpu.kernel import Load, Queue
-from tiers.gpu.plan import Gpu, Workspace
+from tiers.gpu.plan import Command, Gpu, Workspace
 
 #: What the cuBLAS manual recommends for Hopper. A kernel takes only what it needs of this.
 MAX_WORKSPACE_BYTES = 32 << 20
@@ -32,30 +32,36 @@ def library() -> Any:
     return import_module("nvmath.bindings.cublasLt")
 
 
-def fuse(job: Job, mode: str | None, gpu: Gpu, workspace: Workspace) -> Matmul | None:
-    """Return one command for a column-major job that cuBLAS can address, if cuBLASLt has one."""
-    if not _can_fuse(job) or mode == "float16" or not is_installed():
+def is_installed() -> bool:
+    return find_spec("nvmath") is not None  # Older releases of CuPy 14 do not bring it.
+
+
+def fuse(job: Job, mode: str | None, gpu: Gpu, workspace: Workspace) -> Command | None:
+    """Return one command for `job`, if it is one product with a bias, and needs no copy."""
+    first, *others = islice(job.with_one_batch_axis(), 2)
+    job = first.batch_as_rows()
+    job = job.T if is_addressable(job.out.T, 1, "N") else job
+    if others or not _can_fuse(job) or mode == "float16" or not is_installed():
         return None
     with device.cupy().cuda.Device(gpu.id):
         matmul = Matmul(job, mode, _handle(gpu))
         return matmul if matmul.find_kernel(workspace) else None
 
 
-def is_installed() -> bool:
-    return find_spec("nvmath") is not None  # Older releases of CuPy 14 do not bring it.
-
-
 def _can_fuse(job: Job) -> bool:
     a, b, bias, out = job.a, job.b, job.bias, job.out
-    assert a and b and bias
+    if not (a and b and bias) or job.c or job.activation:
+        return False
+    multiple = ALIGNMENT // out.itemsize
     return (
         out.shape[0] == 1
+        and max(out.shape) <= MAX_SIZE
         and out.dtype.name in ("float16", "bfloat16", "float32")
         and all(x.dtype == out.dtype for x in (a, b, bias))
-        # Its bias is a contiguous vector with a value for each row.
-        and bias.strides[1:] == (bias.itemsize, 0)
-        and all(x.address % ALIGNMENT == 0 for x in (a, b, bias, out))
-        and all(addressing(x)[1] * x.itemsize % ALIGNMENT == 0 for x in (a, b, out))
+        # Its bias is an aligned vector with a value for each row.
+        and (bias.address % ALIGNMENT, *bias.strides[1:]) == (0, bias.itemsize, 0)
+        and all(is_addressable(x, multiple, "NT") for x in (a, b))
+        and is_addressable(out, multiple, "N")
     )
 
 
@@ -64,25 +70,32 @@ def _handle(gpu: Gpu) -> int:
     return int(library().create())
 
 
+def _set(setter: Any, descriptor: int, names: Any, /, **values: np.generic) -> None:
+    """Set attributes of a descriptor, which takes their values by address."""
+    for name, value in values.items():
+        held = Scalar(value, value.dtype)
+        setter(descriptor, names[name], held.address, value.itemsize)
+
+
 class Matmul:
     """A command for ``out = alpha * a @ b + bias``. It owns cuBLASLt's descriptors."""
 
     def __init__(self, job: Job, mode: str | None, handle: int) -> None:
         assert job.a and job.b
-        lt = library()
+        lt, compute = library(), arithmetic(job.accumulator, mode)[0]
         self.job, self.handle = job, handle
         #: The workspace of cuBLASLt's kernel, if it needs any.
         self.scratch: Stack | None = None
-        self.description = lt.matmul_desc_create(
-            arithmetic(job.accumulator, mode)[0], DATA_TYPES["float32"]
-        )
-        self._own(self.description, lt.matmul_desc_destroy)
         self.layouts = [self._layout(x) for x in (job.a, job.b, job.out)]
-        self._set("TRANSA", np.int32(addressing(job.a)[0]))
-        self._set("TRANSB", np.int32(addressing(job.b)[0]))
-        self._set("EPILOGUE", np.uint32(lt.Epilogue.BIAS))
-        # Until a call gives the real address, the search needs its alignment.
-        self._set("BIAS_POINTER", np.uint64(ALIGNMENT))
+        self.description = self._create("matmul_desc", compute, DATA_TYPES["float32"])
+        _set(
+            *(lt.matmul_desc_set_attribute, self.description, lt.MatmulDescAttribute),
+            TRANSA=np.int32(addressing(job.a)[0]),
+            TRANSB=np.int32(addressing(job.b)[0]),
+            EPILOGUE=np.uint32(lt.Epilogue.BIAS),
+            # Until a call gives the real address, the search needs its alignment.
+            BIAS_POINTER=np.uint64(ALIGNMENT),
+        )
         self.found = lt.MatmulHeuristicResult(1)
         # The address of the bias is part of the description, so threads must take turns with it.
         self.lock = threading.Lock()
@@ -90,24 +103,21 @@ class Matmul:
     def find_kernel(self, workspace: Workspace) -> bool:
         """Ask cuBLASLt for its best kernel, and tell whether it has any."""
         lt, (a, b, out), count = library(), self.layouts, Scalar(0, np.dtype("int32"))
-        preference = lt.matmul_preference_create()
-        self._own(preference, lt.matmul_preference_destroy)
-        wishes: dict[str, Any] = {
-            "MAX_WORKSPACE_BYTES": np.uint64(MAX_WORKSPACE_BYTES),
+        preference = self._create("matmul_preference")
+        _set(
+            *(lt.matmul_preference_set_attribute, preference, lt.MatmulPreferenceAttribute),
+            MAX_WORKSPACE_BYTES=np.uint64(MAX_WORKSPACE_BYTES),
             # If it splits k, it must add the parts in float32.
-            "REDUCTION_SCHEME_MASK": np.uint32(lt.ReductionScheme.COMPUTE_TYPE),
+            REDUCTION_SCHEME_MASK=np.uint32(lt.ReductionScheme.COMPUTE_TYPE),
             **{f"MIN_ALIGNMENT_{x}_BYTES": np.uint32(ALIGNMENT) for x in "ABCD"},
-        }
-        for name, value in wishes.items():
-            held, attribute = Scalar(value, value.dtype), lt.MatmulPreferenceAttribute[name]
-            lt.matmul_preference_set_attribute(preference, attribute, held.address, value.itemsize)
+        )
         with suppress(lt.cuBLASLtError):  # It may say with an error that it has none.
             lt.matmul_algo_get_heuristic(
                 *(self.handle, self.description, a, b, out, out),
                 *(preference, 1, self.found.ptr, count.address),
             )
         if count.array and (size := int(self.found.workspace_size)):
-            self.scratch = workspace.allocate(Stack.row_major((size,), np.dtype("u1")))
+            self.scratch = workspace.allocate((size,), np.dtype("u1"))
         return bool(count.array)
 
     def bind(self, load: Load) -> Queue:
@@ -136,17 +146,12 @@ class Matmul:
 
     def _layout(self, x: Stack) -> int:
         """Describe `x` as it is stored."""
-        lt, (transposed, leading) = library(), addressing(x)
+        transposed, leading = addressing(x)
         rows, cols = (x.T if transposed else x).shape[-2:]
-        made: int = lt.matrix_layout_create(DATA_TYPES[x.dtype.name], rows, cols, leading)
-        self._own(made, lt.matrix_layout_destroy)
-        return made
+        return self._create("matrix_layout", DATA_TYPES[x.dtype.name], rows, cols, leading)
 
-    def _set(self, name: str, value: np.generic) -> None:
-        lt, held = library(), Scalar(value, value.dtype)
-        attribute = lt.MatmulDescAttribute[name]
-        lt.matmul_desc_set_attribute(self.description, attribute, held.address, value.itemsize)
-
-    def _own(self, descriptor: int, destroy: Any) -> None:
-        """Destroy `descriptor` when the plan leaves the cache."""
-        weakref.finalize(self, destroy, descriptor).atexit = False
+    def _create(self, kind: str, *arguments: int) -> int:
+        """Make a descriptor, which is destroyed when the plan leaves the cache."""
+        descriptor: int = getattr(library(), f"{kind}_create")(*arguments)
+        weakref.finalize(self, getattr(library(), f"{kind}_destroy"), descriptor).atexit = False
+        return descriptor

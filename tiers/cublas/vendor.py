@@ -1,6 +1,6 @@
 """The call to cuBLAS itself, through CuPy's bindings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,13 +72,6 @@ class Gemm(NamedTuple):
         return queue
 
 
-def commands(job: Job, mode: str | None) -> Iterator[Gemm]:
-    """Cover the batch of `job` with calls to cuBLAS."""
-    for batch in job.with_one_batch_axis():
-        for piece in batch.cut(0, MAX_BATCH):
-            yield Gemm(piece, mode)
-
-
 class Scalar:
     """alpha or beta in host memory, since cuBLAS takes them by address."""
 
@@ -121,6 +114,15 @@ def _call(job: Job, compute: int) -> tuple[Any, Callable[..., tuple[int, ...]]]:
         return (*first, alpha.address, *operands, beta.address, out.at(bases), *facts[2], *last)
 
     return library().gemmStridedBatchedEx if count > 1 else library().gemmEx, arguments
+
+
+def is_addressable(x: Stack, multiple: int, operations: str) -> bool:
+    """Can cuBLAS read `x` as one of `operations`, with every column at a multiple of elements?"""
+    found = layout(x, x.conjugate)
+    if found is None or found.trans not in operations or min(x.strides) < 0:
+        return False
+    starts = (x.address, found.leading * x.itemsize, *x.strides[:-2])
+    return all(start % (multiple * x.itemsize) == 0 for start in starts)
 
 
 def addressing(x: Stack) -> tuple[int, int]:

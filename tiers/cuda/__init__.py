@@ -16,7 +16,7 @@ from tiers.core import protocol
 from tiers.core.plan import Plan
 from tiers.core.problem import Problem
 from tiers.cuda import ladder
-from tiers.gpu import device, runner, staging
+from tiers.gpu import device, runner
 from tiers.gpu.cache import planned
 from tiers.gpu.plan import Gpu, GpuPlan
 
@@ -28,7 +28,7 @@ VARIANTS = tuple(ladder.STEPS)
 def missing(variant: str | None) -> str | None:
     """It needs CuPy, NVRTC and a GPU."""
     step = ladder.STEPS[variant or "naive"]
-    return device.missing(step.capability) or step.lacks(device.describe(device.current()))
+    return device.missing() or step.lacks(device.describe(device.current()))
 
 
 def plan(problem: Problem, variant: str | None, ignores: Collection[str] = ()) -> Plan | str:
@@ -38,11 +38,8 @@ def plan(problem: Problem, variant: str | None, ignores: Collection[str] = ()) -
 
 
 def _plan(problem: Problem, gpu: Gpu, variant: str | None) -> GpuPlan | str:
-    if why := device.cannot_hold(problem) or device.cannot_compile(gpu):
-        return why
-    job, staged = staging.describe(problem, reachable=problem.on_device)
-    note = "" if problem.on_device else "; host arrays are copied to the GPU and back"
-    return ladder.plan("cuda", variant, problem, job, staged, gpu, note)
+    why = device.cannot_hold(problem) or device.cannot_compile(gpu)
+    return why or ladder.plan(problem, gpu, variant)
 
 
 run = runner.run

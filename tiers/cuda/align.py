@@ -21,8 +21,8 @@ def has_vectors(x: Stack, size: int = ALIGNMENT) -> bool:
 def padded(shape: tuple[int, ...], dtype: np.dtype[Any], workspace: Workspace) -> Stack:
     """Allocate matrices whose rows begin at multiples of 128 bytes, or of 16 if they are short."""
     unit = (128 if shape[-1] >= 512 else ALIGNMENT) // dtype.itemsize
-    layout = Stack.row_major((*shape[:-1], ceil_div(shape[-1], unit) * unit), dtype)
-    return workspace.allocate(layout)._replace(shape=shape)
+    length = ceil_div(shape[-1], unit) * unit
+    return workspace.allocate((*shape[:-1], length), dtype)._replace(shape=shape)
 
 
 def aligned_copy(
@@ -35,14 +35,13 @@ def aligned_copy(
     if x.transposed and not by_rows:
         copy, launches = aligned_copy(x.T, accumulator, workspace)
         return copy.T, launches
-    distinct = x._replace(shape=(*x.distinct_shape[:-2], *x.shape[-2:]))
-    copy = padded(distinct.shape, x.dtype, workspace)
+    copy = padded(x.distinct_items.shape, x.dtype, workspace)
     macros = {"SUM": accumulator, "ELEMENT": x.dtype, "THREADS": THREADS, "DOWN": x.transposed}
     kernel = Kernel.of(KERNELS / "paths" / "align.cu", macros)
     vectors = x.shape[-2] * ceil_div(x.shape[-1] * x.itemsize, ALIGNMENT)
     launches = [
         Launch(kernel, (ceil_div(vectors, THREADS), 1, piece.out.shape[0]), (THREADS,), piece)
-        for batch in Job(copy, accumulator, distinct).with_one_batch_axis()
+        for batch in Job(copy, accumulator, x.distinct_items).with_one_batch_axis()
         for piece in batch.cut(0, GRID_LIMIT)
     ]
     return copy._replace(shape=x.shape), launches

@@ -19,7 +19,7 @@ from tiers.core.problem import Problem
 from tiers.cuda.align import aligned_copy
 from tiers.cuda.step import Step, Tile
 from tiers.gpu.job import Job, Stack
-from tiers.gpu.kernel import Launch, ceil_div, tile_grids
+from tiers.gpu.kernel import Launch, tile_grids
 from tiers.gpu.plan import Gpu, Workspace
 from tiers.gpu.tensor_map import BOX_WIDTH, MAP_BYTES, Layout, addressable, by_columns
 
@@ -105,8 +105,7 @@ class Pipeline(Wgmma):
 
     def fit(self, job: Job, gpu: Gpu) -> Self:
         """Take a smaller tile if this one would leave half of the multiprocessors idle."""
-        *batch, m, n = by_rows(job).out.shape
-        blocks = math.prod(batch) * ceil_div(m, self.tile.m) * ceil_div(n, self.tile.n)
+        blocks = self.tile.needed_for(by_rows(job).out.shape)
         return self if 2 * blocks > gpu.multiprocessors else self.sized(64, 128, stages=8)
 
     def macros(self, job: Job) -> dict[str, Any]:

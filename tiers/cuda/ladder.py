@@ -3,7 +3,7 @@
 from tiers.core.problem import Problem
 from tiers.cuda import hopper, paths
 from tiers.cuda.step import Step, Tile
-from tiers.gpu.job import Job, Stack
+from tiers.gpu import staging
 from tiers.gpu.plan import Gpu, GpuPlan, Workspace
 
 LADDER = (
@@ -19,30 +19,24 @@ LADDER = (
 STEPS = {step.name: step for step in LADDER}
 
 
-def plan(
-    tier: str,
-    variant: str | None,
-    problem: Problem,
-    job: Job,
-    staged: dict[str, Stack],
-    gpu: Gpu,
-    note: str,
-) -> GpuPlan | str:
-    """Plan `job` on the step called `variant`. For None take the highest step, or a path."""
+def plan(problem: Problem, gpu: Gpu, variant: str | None) -> GpuPlan | str:
+    """Plan it on the step called `variant`. For None take the highest step, or a path."""
+    tier = "cudasim" if gpu.id is None else "cuda"
+    job, staged = staging.describe(problem, reachable=problem.on_device or tier == "cudasim")
     if variant is None:
         able = (step for step in reversed(LADDER) if not step.refusal(problem, gpu))
         step = next(step for step in able if step.suits(job, gpu))
     elif why := (step := STEPS[variant]).refusal(problem, gpu):
         return why
-    name, workspace = f"{tier}:{step.name}", Workspace()
 
+    workspace = Workspace()
     if variant is None and (pieces := paths.choose(job, gpu, step.fastest)):
-        launches = [x for path, piece in pieces for x in path.cover(piece, gpu, workspace)]
+        covers = [path(piece, gpu, workspace) for path, piece in pieces]
+        idea, launches = covers[0][0], [x for _, launches in covers for x in launches]
         reason = "the bare name takes this path in place of the step; it has not run on a GPU yet"
-        return GpuPlan((name, pieces[0][0].idea, reason + note), gpu, launches, staged, workspace)
-
-    # With no product only the epilogue is left, for which a thread for each element is enough.
-    step = step.fit(job, gpu) if job.a and 0 not in job.out.shape else STEPS["coalesced"]
-    launches = list(step.cover(job, gpu, workspace))
-    names = (name, f"{step.tile.m} x {step.tile.n} tiles", step.idea + note)
-    return GpuPlan(names, gpu, launches, staged, workspace)
+    else:
+        # With no product only the epilogue is left, for which a thread for each element is enough.
+        fitted = step.fit(job, gpu) if job.a and 0 not in job.out.shape else STEPS["coalesced"]
+        launches = list(fitted.cover(job, gpu, workspace))
+        idea, reason = f"{fitted.tile.m} x {fitted.tile.n} tiles", fitted.idea
+    return GpuPlan((f"{tier}:{step.name}", idea, reason), problem, gpu, launches, staged, workspace)

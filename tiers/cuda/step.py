@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tiers.core.problem import Problem
+from tiers.gpu.device import too_old
 from tiers.gpu.job import Job
-from tiers.gpu.kernel import Kernel, Launch, tile_grids
+from tiers.gpu.kernel import Kernel, Launch, ceil_div, tile_grids
 from tiers.gpu.plan import Gpu, Workspace
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -20,6 +21,10 @@ class Tile(NamedTuple):
     m: int
     n: int
     k: int
+
+    def needed_for(self, shape: tuple[int, ...]) -> int:
+        """Return how many tiles cover a result of this shape."""
+        return math.prod(shape[:-2]) * ceil_div(shape[-2], self.m) * ceil_div(shape[-1], self.n)
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,7 @@ class Step:
 
     def lacks(self, gpu: Gpu) -> str | None:
         """Say why `gpu` cannot run it at all."""
-        if gpu.capability < self.capability:
-            return f"it needs compute capability {self.capability / 10}, not {gpu.capability / 10}"
-        return None
+        return too_old(gpu, self.capability)
 
     def refusal(self, problem: Problem, gpu: Gpu) -> str | None:
         """Say why it cannot do `problem` on `gpu`."""
@@ -87,12 +90,8 @@ class Step:
         path = KERNELS / f"{self.name}.cu"
         return Kernel.of(path, self.macros(job), self.shared_bytes, self.options)
 
-    def extras(self, job: Job, gpu: Gpu) -> tuple[Any, ...]:
-        """Return the kernel's arguments after the job, as `Launch.extras` describes them."""
-        return ()
-
     def cover(self, job: Job, gpu: Gpu, workspace: Workspace) -> Iterator[Launch]:
         """Yield the launches that do `job`, in order. They may use buffers from `workspace`."""
         kernel = self.kernel(job)
         for grid, piece in tile_grids(job, self.tile.m, self.tile.n):
-            yield Launch(kernel, grid, self.threads, piece, self.extras(piece, gpu))
+            yield Launch(kernel, grid, self.threads, piece)

@@ -5,14 +5,14 @@ in front of it. `runtime/` runs its threads, and checks and counts every access 
 parts in the order in which `runtime/runtime.cpp` includes them.
 """
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tiers.core import protocol
+from tiers.core.plan import Plan
+from tiers.core.problem import Problem
 from tiers.cuda import ladder
 from tiers.cudasim import compiler
 from tiers.cudasim.compiler import KernelError
@@ -23,12 +23,7 @@ from tiers.cudasim.traffic import Traffic, count_traffic
 from tiers.gpu import staging
 from tiers.gpu.job import ROLES, base
 from tiers.gpu.kernel import Kernel, source
-from tiers.gpu.plan import Gpu
-
-if TYPE_CHECKING:
-    from tiers.core.plan import Plan
-    from tiers.core.problem import Problem
-    from tiers.gpu.plan import GpuPlan
+from tiers.gpu.plan import Gpu, GpuPlan
 
 __all__ = ["KernelError", "RawKernel", "TensorMap", "Traffic", "count_traffic", "gemm"]
 
@@ -44,10 +39,7 @@ def missing(variant: str | None) -> str | None:
 
 def plan(problem: Problem, variant: str | None) -> Plan | str:
     """Choose as `cuda` does."""
-    if why := protocol.refusal(problem):
-        return why
-    job, staged = staging.describe(problem, reachable=True)
-    return ladder.plan("cudasim", variant, problem, job, staged, GPU, ", simulated on the CPU")
+    return protocol.refusal(problem) or ladder.plan(problem, GPU, variant)
 
 
 def run(problem: Problem, plan: GpuPlan) -> None:

@@ -79,6 +79,11 @@ class Stack(NamedTuple):
         )
 
     @property
+    def distinct_items(self) -> Stack:
+        """The stack, with each broadcast axis of the batch cut to size 1."""
+        return self._replace(shape=(*self.distinct_shape[:-2], *self.shape[-2:]))
+
+    @property
     def T(self) -> Stack:
         (*batch, rows, cols), (*steps, down, across) = self.shape, self.strides
         return self.moved(0, (*batch, cols, rows), (*steps, across, down))

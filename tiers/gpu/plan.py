@@ -1,9 +1,12 @@
 """A plan for a GPU: the commands to queue, in order, and the memory that they need."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from tiers.core.plan import Plan
+from tiers.core.problem import Problem
 from tiers.gpu.job import ROLES, Stack
 from tiers.gpu.kernel import Load, Queue
 
@@ -30,10 +33,11 @@ class Gpu(NamedTuple):
 class Workspace(list[int]):
     """The sizes of a plan's temporary buffers. They are allocated anew in each call."""
 
-    def allocate(self, layout: Stack) -> Stack:
-        """Give `layout`, which has no gaps, a buffer of its own."""
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Stack:
+        """Return a C-ordered array in a buffer of its own."""
+        layout = Stack.row_major(shape, dtype)._replace(buffer=len(ROLES) + len(self))
         self.append(layout.nbytes)
-        return layout._replace(buffer=len(ROLES) + len(self) - 1, address=0)
+        return layout
 
 
 class GpuPlan(Plan):
@@ -42,13 +46,19 @@ class GpuPlan(Plan):
     def __init__(
         self,
         names: tuple[str, str, str],
+        problem: Problem,
         gpu: Gpu,
         commands: Sequence[Command],
         staged: dict[str, Stack],
         workspace: Workspace,
     ) -> None:
+        tier, path, reason = names
+        if gpu.id is None:
+            reason += ", simulated on the CPU"
+        elif not problem.on_device:
+            reason += "; host arrays are copied to the GPU and back"
         copied = sum(x.nbytes for x in staged.values())
-        super().__init__(*names, workspace_bytes=copied + sum(workspace))
+        super().__init__(tier, path, reason, workspace_bytes=copied + sum(workspace))
         self.gpu, self.commands, self.staged, self.workspace = gpu, commands, staged, workspace
         #: The commands, once the first run has bound them.
         self.queues: list[Queue] | None = None

@@ -5,9 +5,9 @@ import json
 import re
 from pathlib import Path
 
-import cupy
 import pytest
 
+from gpu.toolchain.compiling import log_of
 from tiers.core.problem import ACTIVATIONS
 from tiers.core.rules import as_dtype
 from tiers.cuda import hopper
@@ -36,9 +36,8 @@ TIMED = {
 }
 
 
-def compiled(kernel, code=None):
-    options = (*nvrtc.options_for(kernel, 90), "--ptxas-options=-v")
-    return nvrtc.build(cupy.cuda.nvrtc, code or source(kernel), options)[1]
+def compiled(kernel, code=None, optimised=True):
+    return log_of(code or source(kernel), nvrtc.options_for(kernel, 90), optimised)
 
 
 def resources(kernel):
@@ -96,7 +95,7 @@ def test_the_kernels_in_a_lesson_compile(lesson):
     assert len(found) >= 5
     header = Kernel(Path(nvrtc.__file__).with_name("hopper.cuh"), (), options=hopper.WGMMA.options)
     for code in found:
-        assert "Used" in compiled(header, source(header) + code)
+        assert "Used" in compiled(header, source(header) + code, optimised=False)
 
 
 def test_the_recording_kernels_compile():

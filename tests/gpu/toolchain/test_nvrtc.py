@@ -11,8 +11,9 @@ import cupy
 import pytest
 from checker.forms import KERNEL
 
-from tiers import cublas
+from gpu.toolchain.compiling import log_of
 from tiers.core.rules import as_dtype
+from tiers.cublas.route import finish
 from tiers.cuda import ladder
 from tiers.gpu import nvrtc
 from tiers.gpu.job import Job, Stack
@@ -35,14 +36,12 @@ def kernels(variant):
         x = Stack.row_major((1, 64, 64), as_dtype(element))
         for a, b in itertools.product([x, x.T], repeat=2):
             job = Job(x, accumulator, a, b)
-            found.add(step.kernel(job) if step else next(cublas._finish(job)).kernel)
+            found.add(step.kernel(job) if step else next(finish(job)).kernel)
     return found
 
 
-def compile_for(architecture, code):
-    """Return the log of a compilation to machine code."""
-    options = (*nvrtc.OPTIONS, f"-arch=sm_{architecture}", "--ptxas-options=-v")
-    return nvrtc.build(cupy.cuda.nvrtc, code, options)[1]
+def compile_for(architecture, code, optimised=False):
+    return log_of(code, (*nvrtc.OPTIONS, f"-arch=sm_{architecture}"), optimised)
 
 
 def local_memory(log):
@@ -70,12 +69,13 @@ def test_a_hand_in_with_standard_headers_and_a_main_compiles(tmp_path, monkeypat
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize("variant", [*STEPS, "finish"])
 def test_every_kernel_compiles_and_the_tuned_ones_do_not_spill(variant, architecture):
+    tuned, codes = variant in ("registers", "warps", "tensor"), map(source, kernels(variant))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        logs = list(pool.map(lambda x: compile_for(architecture, source(x)), kernels(variant)))
+        logs = list(pool.map(lambda code: compile_for(architecture, code, tuned), codes))
     assert len(logs) >= 4
     for log in logs:
         assert "warning" not in log
-        assert variant not in ("registers", "warps", "tensor") or local_memory(log) == 0, log
+        assert not tuned or local_memory(log) == 0, log
 
 
 @pytest.mark.parametrize("capability", [70, 75, 86, 89, 100, 120])
@@ -86,7 +86,8 @@ def test_each_step_compiles_for_every_other_gpu_that_it_claims(capability):
 
 def test_subnormals_are_kept():
     """An instruction that flushes them to zero has .ftz in its name."""
-    kernel, compiler = min(kernels("warps")), cupy.cuda.nvrtc
+    (kernel,) = (x for x in kernels("shared") if ("SUM", "float") in x.macros)
+    compiler = cupy.cuda.nvrtc
 
     def flushes(*more):
         program = compiler.createProgram(source(kernel), "kernel.cu", (), ())
@@ -98,12 +99,12 @@ def test_subnormals_are_kept():
 
 def test_a_compiler_error_comes_with_its_log():
     with pytest.raises(cupy.cuda.nvrtc.NVRTCError, match="nonsense"):
-        compile_for(80, "nonsense")
+        compile_for(80, "nonsense", optimised=True)
 
 
 def test_a_spill_would_be_seen():
     code = source(min(kernels("warps"))).replace("(THREADS, 2)", "(THREADS, 4)")
-    assert local_memory(compile_for(80, code)) > 0
+    assert local_memory(compile_for(80, code, optimised=True)) > 0
 
 
 @pytest.mark.parametrize(

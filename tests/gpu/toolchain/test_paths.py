@@ -2,9 +2,9 @@
 
 import re
 
-import cupy
 import pytest
 
+from gpu.toolchain.compiling import log_of
 from tiers.core.rules import as_dtype
 from tiers.cuda import paths
 from tiers.gpu import nvrtc
@@ -26,13 +26,12 @@ def kernels(capability, dtype, m, n, k, layout="NN", count=1, result=None, activ
     job = Job(stack(m, n, result or results[0]), as_dtype(sums), a, b, activation=activation)
     gpu = Gpu(capability, 132, 163 << 10)
     ((path, piece),) = paths.choose(job, gpu, step_is_fastest=False)
-    return [launch.kernel for launch in path.cover(piece, gpu, Workspace())]
+    return [launch.kernel for launch in path(piece, gpu, Workspace())[1]]
 
 
 def usage(kernel, capability):
     """Return the registers of a thread, and the bytes that it spills or keeps on a stack."""
-    options = (*nvrtc.options_for(kernel, capability), "--ptxas-options=-v")
-    log = nvrtc.build(cupy.cuda.nvrtc, source(kernel), options)[1]
+    log = log_of(source(kernel), nvrtc.options_for(kernel, capability))
     assert "warning" not in log
     local = re.findall(r"(\d+) bytes (?:stack frame|spill stores)", log)
     return int(re.search(r"(\d+) registers", log)[1]), max(map(int, local))

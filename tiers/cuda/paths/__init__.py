@@ -1,23 +1,23 @@
 """The paths of the bare name `cuda`: kernels for the shapes and dtypes that the steps serve badly.
 
-They are not on the ladder, but each is declared as a `Step` is. `choose` below is the rule.
-`small.py` has the paths for tiny matrices and for a few rows, and `ring.py` that for all else.
-Both split a long k, as `split.py` describes. The sources are in `kernels/paths/`.
+A path is a function from a job to its launches, and `choose` below is the rule. `small.py` has the
+paths for tiny matrices and for a few rows, and `ring.py` that for all else. Both split a long k, as
+`path.py` describes. The sources are in `kernels/paths/`.
 
 No path has run on a GPU, and their sizes and the rule are estimates.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tiers.cuda.align import has_vectors
-from tiers.cuda.paths.fused import FusedStep
-from tiers.cuda.paths.ring import ring_for
-from tiers.cuda.paths.small import few_rows_for, tiny_for
-from tiers.cuda.paths.split import LEAST_PART
+from tiers.cuda.paths.path import LEAST_PART, Cover
+from tiers.cuda.paths.ring import tiles
+from tiers.cuda.paths.small import few_rows, tiny
 from tiers.gpu.job import Job
 from tiers.gpu.kernel import GRID_LIMIT, ceil_div
-from tiers.gpu.plan import Gpu
+from tiers.gpu.plan import Gpu, Workspace
 
+Path = Callable[[Job, Gpu, Workspace], Cover]
 #: For each dtype of the operands: that of the sums, and those that the result may have.
 DTYPES = {
     "float16": ("float32", ("float16", "float32")),
@@ -31,23 +31,23 @@ TINY, FEW_ROWS, THIN = 16, 4, 16
 MAX_K, MAX_TINY_BATCH = 2**30, 2**23
 
 
-def choose(job: Job, gpu: Gpu, step_is_fastest: bool) -> list[tuple[FusedStep, Job]]:
+def choose(job: Job, gpu: Gpu, step_is_fastest: bool) -> list[tuple[Path, Job]]:
     """Cut `job` into pieces, each with its path. Return none if a step should do it instead."""
     if not _can_do(job, gpu):
         return []
     assert job.a
     if max(*job.out.shape[-2:], job.a.shape[-1]) <= TINY:
         pieces = (x for batch in job.with_one_batch_axis() for x in batch.cut(0, MAX_TINY_BATCH))
-        return [(tiny_for(piece), piece) for piece in pieces]
+        return [(tiny, piece) for piece in pieces]
 
-    chosen: list[tuple[FusedStep, Job]] = []
+    chosen: list[tuple[Path, Job]] = []
     for piece in _arranged(job):
         if _has_few_rows(piece):
-            chosen.append((few_rows_for(piece, gpu), piece))
+            chosen.append((few_rows, piece))
         elif step_is_fastest and not _is_thin_or_long(piece, gpu):
             return []
         else:
-            chosen.append((ring_for(piece, gpu), piece))
+            chosen.append((tiles, piece))
     return chosen
 
 

@@ -2,8 +2,8 @@
 // a ring of STAGES stages in shared memory. Here the copies also fill the edges with zeros, and
 // registers are loaded one slice ahead: a slice is as much of k as one round of multiplying takes.
 //
-// The rows or the columns of each operand must be contiguous and aligned. `Ring`, in
-// tiers/cuda/paths/ring.py, sees to that, and explains the macros.
+// The rows or the columns of each operand must be contiguous and aligned.
+// tiers/cuda/paths/ring.py sees to that, and its `Ring` explains the macros.
 #pragma once
 #include "epilogue.cuh"
 
