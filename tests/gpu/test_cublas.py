@@ -23,13 +23,28 @@ def test_plain_layouts_pass_the_checker(double):
     assert report.ok, str(report)
 
 
-@cupy_double.on(slow=["70", "80"])
+@cupy_double.on(slow=["80"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_it_passes_the_checker(cupy, dtype):
     if dtype == "bfloat16" and cupy_double.is_old(cupy):
         pytest.skip("it refuses bfloat16 here")
     report = check_gemm("cublas", dtypes=dtype, device="gpu")
     assert report.ok, str(report)
+
+
+@pytest.mark.parametrize("dtype", sorted(set(DTYPES) - {"bfloat16"}))
+def test_every_gpu_gets_the_same_commands(dtype):
+    """So the checker and the shared suite need to run on only one."""
+
+    def commands_on(capability):
+        with cupy_double.installed([capability]) as cupy:
+            x = cupy.asarray(ones(2, 8, 8, dtype=dtype))
+            options = {"tier": "cublas", "out_dtype": "int32" if dtype == "int8" else None}
+            calls = [(x, x), (x[:, ::2], x[0].T), (x, x, x[0])]
+            return [explain(*args, **options).commands for args in calls]
+
+    first, *others = map(commands_on, cupy_double.SHARED_KB)
+    assert all(first) and all(commands == first for commands in others)
 
 
 @cupy_double.on("70", "75", "80")
@@ -43,12 +58,13 @@ def test_bfloat16_goes_to_cuda_on_a_gpu_whose_cublas_lacks_it(cupy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("capability", ["75", "80"])
-def test_it_passes_the_shared_suite(capability):
+@pytest.mark.parametrize(("capability", "file"), [("75", "test_types.py"), ("80", "")])
+def test_it_passes_the_shared_suite(capability, file):
+    """An old GPU differs only in refusing bfloat16, so it runs the tests of dtypes."""
     script = (
         "import sys, pytest; sys.path.insert(0, 'tests'); from gpu import double\n"
         f"with double.installed(['{capability}']):\n"
-        "    sys.exit(pytest.main(['-q', 'tests/shared', '-m', '', '-k', 'cublas']))"
+        f"    sys.exit(pytest.main(['-q', 'tests/shared/{file}', '-m', '', '-k', 'cublas']))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
 

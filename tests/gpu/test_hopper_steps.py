@@ -1,5 +1,7 @@
 """wgmma.cu and pipeline.cu, at the sizes and layouts that the shared suite is too small for."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -11,6 +13,7 @@ from gpu import driver_double
 from tiers import cudasim, explain, gemm
 from tiers.core.rules import as_dtype
 from tiers.cudasim import KernelError, count_traffic
+from tiers.gpu import tensor_map
 from tiers.gpu.kernel import source
 from tiers.learn.gpu import aligned
 
@@ -109,14 +112,19 @@ def test_a_column_major_result_is_computed_as_its_transpose(tier, rng):
 )
 def test_a_quick_activation_is_right_for_every_16_bit_number(name, dtype):
     x, limits = np.arange(2**16, dtype=np.uint16).view(as_dtype(dtype)), np.finfo(np.float32)
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(wide(x))
     a, b = (aligned(np.zeros(shape, x.dtype)) for shape in [(1, 8), (8, x.size)])
-    got = wide(gemm(a, b, bias=x, activation=name, tier="cudasim:wgmma")[0])
+    options, got = {"activation": name, "tier": "cudasim:wgmma"}, np.empty(x.size)
+    # The finite numbers fill whole tiles. The others would spread along a row, so they are a bias.
+    rows, identity = aligned(x[finite].reshape(-1, 128)), aligned(np.eye(128, dtype=x.dtype))
+    got[finite] = wide(gemm(rows, identity, bias=b[0, :128], **options)).ravel()
+    got[~finite] = wide(gemm(a, b[:, : (~finite).sum()], bias=x[~finite], **options)[0])
     with np.errstate(all="ignore"):
         exact = gemm(wide(a), wide(b), bias=wide(x), activation=name, tier="blocked")[0]
         # The bound of shared/test_epilogue.py: 4 float32 epsilons, and then one rounding.
         bound = 4 * limits.eps * np.abs(exact if name in ("sigmoid", "tanh") else wide(x))
         ends = [wide(narrow(exact + sign * bound, dtype)) for sign in (-1, 1)]
-        finite = np.isfinite(wide(x))
     assert ((ends[0] <= got) & (got <= ends[1]))[finite].all()
     assert_array_equal(got[~finite], exact[~finite])
 
@@ -187,6 +195,13 @@ def test_the_driver_is_asked_once_for_each_address(monkeypatch):
         for _ in range(3):
             gemm(a, a, out=out, tier="cuda:pipeline")
     assert len(asked) == 3  # For a, b and out.
+
+
+@pytest.mark.parametrize(("system", "name"), [("linux", "libcuda.so.1"), ("win32", "nvcuda.dll")])
+def test_the_driver_is_found_by_its_name_on_each_system(system, name, monkeypatch):
+    monkeypatch.setattr(tensor_map, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(tensor_map, "ctypes", SimpleNamespace(CDLL=str))
+    assert tensor_map.driver.__wrapped__() == name
 
 
 def bug(step, right, wrong, symptom, slow=True):
