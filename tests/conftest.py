@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from shared.support import AMX_MODEL, EMULATED, TIERS, forcing_units, slow_if, takes
+from threadpoolctl import ThreadpoolController
 
+from tiers.blas.pool import SharedSetting
 from tiers.core.parallel.threads import default_threads
 from tiers.packed import planning
 from tiers.packed.cpus import RECORDS
@@ -83,6 +85,14 @@ def own_config_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEMM_TIERS_CONFIG", str(tmp_path_factory.mktemp("config")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def references_on_one_thread():
+    """On shared cores, the threads of NumPy's own OpenBLAS spend their time waiting for others."""
+    for library in ThreadpoolController().select(internal_api="openblas").lib_controllers:
+        if "numpy.libs" in library.filepath:
+            SharedSetting(library).lower(1)  # threadpoolctl would lock out other threads' limits.
 
 
 @pytest.fixture(autouse=True, scope="session")

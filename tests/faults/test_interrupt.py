@@ -7,11 +7,12 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from shared.support import EMULATED, UNITS, forcing_units
+from shared.variants import EMULATED, find_units, forcing_units
 
 import tiers
 from faults.support import cpu_tiers, in_new_process
 from faults.system import ctrl_c_after
+from tiers.core.rules import as_dtype
 
 
 def constant(*shape):
@@ -118,11 +119,16 @@ def test_ctrl_c_is_heard_where_a_product_takes_longer_than_its_size_suggests():
         assert (out != a.shape[-1]).any(), f"{tier} finished first"
 
 
-@pytest.mark.skipif(not UNITS, reason="there is no matrix unit here, nor a model of one")
-@in_new_process()
 def test_reading_the_range_of_the_operands_can_be_stopped():
-    variant = next(variant for variant, dtype, _ in UNITS if dtype == "bfloat16")
-    a = np.lib.stride_tricks.sliding_window_view(np.ones(1 << 23, "bfloat16"), 1 << 22)
+    variants = [variant for variant, dtype, _ in find_units() if dtype == "bfloat16"]
+    if not variants:
+        pytest.skip("there is no matrix unit here, nor a model of one")
+    assert_the_reading_stops(variant=variants[0])
+
+
+@in_new_process()
+def assert_the_reading_stops(variant):
+    a = np.lib.stride_tricks.sliding_window_view(np.ones(1 << 23, as_dtype("bfloat16")), 1 << 22)
     for threads in (1, 2):
         ctrl_c_after(0.05)
         with forcing_units(), pytest.raises(KeyboardInterrupt):

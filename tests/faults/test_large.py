@@ -6,14 +6,12 @@ from numpy.testing import assert_array_equal
 
 import tiers
 from faults.support import cpu_tiers
-from faults.system import pages
 
 LONG = 2**31 + 77
 
 
 def zeros(*shape, dtype=np.int8):
-    memory = pages(int(np.prod(shape)) * np.dtype(dtype).itemsize)
-    return np.ndarray(shape, dtype, memory)
+    return np.zeros(shape, dtype)
 
 
 @pytest.mark.parametrize("axis", range(3))

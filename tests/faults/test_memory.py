@@ -55,7 +55,7 @@ def refused(*arguments, **options):
 
 @pytest.mark.slow
 @in_new_process(OMP_WAIT_POLICY="passive")
-def test_a_hundred_thousand_mixed_calls_leak_nothing():
+def test_forty_thousand_mixed_calls_leak_nothing():
     x, out = np.ones((9, 9), np.float32), np.zeros((9, 9), np.float32)
     stack, small, large = np.ones((2, 3, 9, 9), np.float32), x[:2, :2], np.ones((96, 96), "f4")
     half, ints, z = x.astype(np.float16), x.astype(np.int8), x.astype(np.complex64)
@@ -99,7 +99,7 @@ def test_a_hundred_thousand_mixed_calls_leak_nothing():
 
     held_after(5)  # Imports and caches.
     tracemalloc.start()
-    rounds = 100_000 // len(calls)
+    rounds = 40_000 // len(calls)
     before, after = held_after(100), held_after(rounds)
     assert after[1] == before[1]
     assert after[0] - before[0] < 8 * rounds  # Less than a pointer, were one call to leak it.

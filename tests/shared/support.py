@@ -2,23 +2,18 @@
 
 import pickle
 import tracemalloc
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 import pytest
 
 import tiers
+from shared.variants import AMX_MODEL, EMULATED, UNIT_PATHS, find_units, forcing_units  # noqa: F401
 from tiers.core.rules import as_dtype
-from tiers.packed import settings
-from tiers.packed.tier import RUNNABLE
 from tiers.testing.cases import random_matrix
 
 TIERS = [*tiers.available(), "auto"]
-# The variants of packed that only `make test` builds. They have the tiles of other CPUs.
-EMULATED = [name for name in RUNNABLE if name.startswith("emulated")]
-AMX_MODEL = "amx, emulated"
-UNIT_PATHS = ("bfloat16 pairs", "matrix unit", "three parts")
+UNITS = list(find_units())
 
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 REALS = ("float32", "float64", "float16", "bfloat16")
@@ -46,33 +41,8 @@ LARGER_SHAPES = [
     ((71, 67), (67, 83)),
     ((13, 2100), (2100, 21)),
 ]
-
-
-@contextmanager
-def forcing_units():
-    """Let a tier's name reach any variant of packed, and give its units all that they can take."""
-    before = settings.current
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiers.packed, "VARIANTS", (*tiers.packed.VARIANTS, *RUNNABLE))
-        settings.apply(before._replace(forced=settings._bits(UNIT_PATHS)))
-        try:
-            yield
-        finally:
-            settings.apply(before)
-
-
-def find_units():
-    """Yield a variant, a dtype and its path, for each unit that is here, or is modelled."""
-    for variant in [x for x in RUNNABLE if "without" not in x]:
-        for dtype in ("bfloat16", "int8", "float32"):
-            a, b = np.ones((2, 64, 64), as_dtype(dtype))
-            with forcing_units():
-                path = tiers.explain(a, b, tier=f"packed:{variant}").path
-            if path in UNIT_PATHS:
-                yield variant, dtype, path
-
-
-UNITS = list(find_units())
+# The model of AMX is slow, and is forced to take every shape by one path, in tiles of 32 x 32.
+AMX_SHAPES = [((3, 5, 37), (37, 40)), ((35, 67), (67, 41)), ((13, 2100), (2100, 21))]
 
 
 def bare_name(tier):
@@ -93,6 +63,8 @@ def tiers_of(*bare_names):
 
 
 def shapes(tier):
+    if tier == f"packed:{AMX_MODEL}":
+        return SMALL_SHAPES + AMX_SHAPES
     return SMALL_SHAPES if is_slow(tier) else SMALL_SHAPES + LARGER_SHAPES
 
 

@@ -253,8 +253,9 @@ def test_a_long_sum_takes_each_term_once_in_the_memory_that_explain_names(dtype,
     ],
 )
 def test_more_ones_than_a_float32_can_count_add_up(tier):
-    a = ones(2**25)
-    assert_same(gemm(a, a, tier=tier), np.float32(2**25))
+    # So that naive need not take 15 s, each term of its first half stands for 1024 ones.
+    a = np.repeat(np.float32([1024, 1]), 2**14) if tier == "naive" else ones(2**25)
+    assert_same(gemm(a, np.ones_like(a), tier=tier), np.float32(a.sum(dtype=float)))
 
 
 def test_naive_sums_in_float16_on_request():

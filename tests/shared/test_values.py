@@ -126,10 +126,3 @@ def test_concurrent_callers_do_not_disturb_each_other(tier, rng):
         results = list(pool.map(lambda pair: gemm(*pair, tier=tier), calls))
     for (a, b), result in zip(calls, results, strict=True):
         assert_same(result, product(a, b))
-
-
-@pytest.mark.slow
-def test_a_sum_of_ones_does_not_stop_at_2_to_the_24():
-    x = ones(2**25)
-    assert gemm(x, x, tier="blocked") == 2**25
-    assert gemm(x, x, tier="packed") == gemm(x, x, tier="blas") == 2**25
