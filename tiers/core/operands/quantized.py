@@ -160,7 +160,7 @@ def quantize(
     axis : int or tuple of int, optional
         The axes that share a scale, as in ``np.max(x, axis, keepdims=True)``. For `gemm` they
         must include k: ``axis=-1`` gives `a` a scale a row, and ``axis=-2`` gives `b` one a column.
-    block : {32, 64, 128}, optional
+    block : {16, 32, 64, 128, 256}, optional
         Give each `block` elements along the one `axis` their own scale. int4 always has blocks,
         by default of 32, and uint8 never.
 
