@@ -2,13 +2,22 @@
 
 import re
 import textwrap
+from itertools import takewhile
 from pathlib import Path
 
 from tiers.learn.markdown import Markdown, listing
 
 PACKAGE = Path(__file__).parents[1]
-INDENTED = {".py": "python", ".pyx": "cython", ".pxd": "cython", ".pxi": "cython"}
-BRACED = {".h": "cpp", ".cpp": "cpp", ".cu": "cuda", ".cuh": "cuda"}
+LANGUAGES = {".py": "python", ".h": "cpp", ".cpp": "cpp", ".cu": "cuda", ".cuh": "cuda"}
+#: How the definition of NAME begins: in Python or Cython, as a C++ type, and as a C++ function,
+#: which has a type before its name and a body before any semicolon.
+HEADERS = (
+    r"(def|class|cp?def)\s([^(=#\n]*[ *])?NAME\s*[(:]",
+    r"(struct|class|enum) NAME\b[^;{()]*\{",
+    r"(?!(if|else|for|while|return)\b)\w[^=;{}\n]*[ *&]NAME\([^;{]*\{",
+)
+#: The lines above a definition that belong to it begin with one of these.
+PREAMBLE = ("# ", "@", "//", "/*", "*", "template")
 
 
 def show_source(path: str, *names: str) -> Markdown:
@@ -28,56 +37,27 @@ def show_source(path: str, *names: str) -> Markdown:
     True
     """
     file = PACKAGE / path
-    lines = file.read_text(encoding="utf-8").splitlines()
-    find = _indented if file.suffix in INDENTED else _braced
+    text = file.read_text(encoding="utf-8")
     pieces = []
     for name in names:
-        if (span := find(lines, re.escape(name))) is None:
+        pattern = "|".join(HEADERS).replace("NAME", re.escape(name))
+        if not (header := re.search(f"(?m)^( *)({pattern})", text)):
             raise LookupError(f"tiers/{path} does not define {name!r}.")
-        start, stop = span
-        while start and lines[start - 1].lstrip().startswith(_preamble(file)):
-            start -= 1
-        pieces.append(textwrap.dedent("\n".join(lines[start:stop])))
-    code = "\n\n\n".join(pieces) if names else "\n".join(lines)
-    return listing(f"From `tiers/{path}`:", code, (INDENTED | BRACED)[file.suffix])
+        pieces.append(_definition(text, header.start(), indent=header[1]))
+    code = "\n\n\n".join(pieces) or text.rstrip()
+    return listing(f"From `tiers/{path}`:", code, LANGUAGES.get(file.suffix, "cython"))
 
 
-def _preamble(file: Path) -> tuple[str, ...]:
-    return ("#", "@") if file.suffix in INDENTED else ("//", "/*", "*", "template")
-
-
-def _indented(lines: list[str], name: str) -> tuple[int, int] | None:
-    """Find a definition that ends where the indentation does."""
-    header = re.compile(rf"\s*(def|class|cp?def)\s([^(=#]*[\s*])?{name}\s*[(:]")
-    start = next((i for i, line in enumerate(lines) if header.match(line)), None)
-    if start is None:
-        return None
-    stop = start + 1
-    for i, line in enumerate(lines[start + 1 :], start + 1):
-        if not line.strip():
-            continue
-        # A long signature closes its bracket at the indentation of the `def`.
-        if _indent(line) <= _indent(lines[start]) and not line.lstrip().startswith(")"):
+def _definition(text: str, start: int, indent: str) -> str:
+    """Our source is formatted, so in any language a definition ends where its indentation does."""
+    above, (header, *below) = text[:start].splitlines(), text[start:].splitlines()
+    lines = [header]
+    while above and above[-1].lstrip().startswith(PREAMBLE):
+        lines.insert(0, above.pop())
+    # The end of a long signature, a directive and the closing brace are not indented.
+    belongs = re.compile(rf"$|{indent}[ )}}]|#\w")
+    for line in takewhile(belongs.match, below):
+        lines.append(line)
+        if line.startswith(indent + "}"):
             break
-        stop = i + 1
-    return start, stop
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def _braced(lines: list[str], name: str) -> tuple[int, int] | None:
-    """Find a definition that ends where its braces close."""
-    code = "\n".join(line.partition("//")[0] for line in lines)
-    # A type comes before a function's name, and a body follows before any semicolon.
-    function = rf"^[ \t]*(?!(if|else|for|while|return)\b)\w[^=;{{}}\n]*[ *&]{name}\([^;{{]*\{{"
-    struct = rf"^[^;\n]*\b(struct|class|enum)\s+{name}\b[^;{{()]*\{{"
-    if not (found := re.search(f"{function}|{struct}", code, re.MULTILINE)):
-        return None
-    depth = 1
-    for brace in re.compile("[{}]").finditer(code, found.end()):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return code.count("\n", 0, found.start()), code.count("\n", 0, brace.end()) + 1
-    return None
+    return textwrap.dedent("\n".join(lines)).rstrip()
