@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tiers.learn import smollm
-from tiers.learn.pretrained import Pretrained
 from tiers.learn.smollm import FORMATS, Cache, SmolLM, random_checkpoint, score
 from tiers.learn.smollm.formats import Linear
 
@@ -21,7 +20,7 @@ SIZES = {
     "rms_norm_eps": 0.01,
 }
 CHECKPOINT = random_checkpoint(**SIZES)
-TOKENS = CHECKPOINT.encode("Four bits a weight.")
+TOKENS = list(b"Four bits a weight.")
 
 
 def reference(tokens, stored=lambda weight: weight):
@@ -109,7 +108,7 @@ def test_tokens_that_are_refused_leave_the_cache_as_it_was(tokens, message):
 
 def test_the_time_between_products_leaves_out_exactly_the_products(monkeypatch):
     model, multiply, clock = SmolLM(CHECKPOINT), Linear.__call__, itertools.count()
-    monkeypatch.setattr(smollm.timing, "perf_counter", clock.__next__)
+    monkeypatch.setattr(smollm.measures, "perf_counter", clock.__next__)
     # Each reading of the clock takes 1, so there is 1 before each product and 1 after the last.
     assert smollm.seconds_between_products(model, TOKENS[:3]) == 3 * len(model.linears) + 1
     assert Linear.__call__ is multiply
@@ -125,7 +124,7 @@ def test_the_sample_is_long_prose():
 def test_missing_files_or_another_model_say_what_is_wrong(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"Download config\.json.*SmolLM2.*into a folder"):
         smollm.load(tmp_path)
-    bert = Pretrained({"model_type": "bert"}, None, {})
-    monkeypatch.setattr(smollm.checkpoint, "read_pretrained", lambda *_: bert)
+    bert = smollm.Checkpoint.random({"model_type": "bert"}, {})
+    monkeypatch.setattr(smollm.Checkpoint, "read", lambda *_: bert)
     with pytest.raises(OSError, match="not of the same kind"):
         smollm.load(tmp_path)

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import erf
 
 import tiers
+from tiers.learn.pretrained import Array
 
-Array = NDArray[np.float32]
 Gelu = Literal["gelu"] | None
 
 

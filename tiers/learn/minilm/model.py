@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiers.learn.minilm.checkpoint import Checkpoint
-from tiers.learn.minilm.layers import Array, Plain, Prepacked
+from tiers.learn.minilm.layers import Plain, Prepacked
+from tiers.learn.pretrained import Array
 
 
 class MiniLM:
@@ -21,7 +22,8 @@ class MiniLM:
 
     def __init__(self, checkpoint: Checkpoint, linear: type[Plain] = Prepacked) -> None:
         self.checkpoint = checkpoint
-        self.blocks = [Block(checkpoint, i, linear) for i in range(checkpoint.layers)]
+        layers = range(checkpoint.config["num_hidden_layers"])
+        self.blocks = [Block(checkpoint, i, linear) for i in layers]
         self.norm = checkpoint.pair("embeddings.LayerNorm")
 
     def embed(self, sentences: Sequence[str]) -> Array:
@@ -50,7 +52,7 @@ class Block:
         self.mix = linear(*pair("attention.output.dense"))
         self.up, self.down = linear(*pair("intermediate.dense")), linear(*pair("output.dense"))
         self.norms = pair("attention.output.LayerNorm"), pair("output.LayerNorm")
-        self.heads, self.product = checkpoint.heads, linear.product
+        self.heads, self.product = checkpoint.config["num_attention_heads"], linear.product
 
     def __call__(self, x: Array, padding: Array) -> Array:
         attended = self.attend(self.qkv(x), padding)

@@ -1,15 +1,11 @@
 """The model's sizes, weights and tokenizer: the trained ones, or random ones of the same form."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tiers.learn.pretrained import read_pretrained
-from tiers.learn.smollm.formats import Array
+from tiers.learn.pretrained import Array, Pretrained
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -33,14 +29,13 @@ class Sizes(NamedTuple):
         return self.hidden_size // self.num_attention_heads
 
 
-@dataclass(frozen=True, repr=False)
-class Checkpoint:
-    """Weights under Llama's names, and the functions between text and tokens."""
+class Checkpoint(Pretrained):
+    """Sizes and weights under Llama's names."""
 
-    sizes: Sizes
-    weights: Mapping[str, NDArray[Any]]
-    encode: Callable[[str], list[int]]
-    decode: Callable[[Iterable[int]], str]
+    @property
+    def sizes(self) -> Sizes:
+        """Those of its sizes that the forward pass needs."""
+        return Sizes(*(self.config[name] for name in Sizes._fields))
 
     def weight(self, name: str) -> Array:
         """Return a norm's gains, or a matrix as outputs x inputs."""
@@ -70,23 +65,15 @@ def load(folder: str | PathLike[str] | None = None) -> Checkpoint:
     OSError
         If the files cannot be had, or are damaged. The message says what to do.
     """
-    config, tokenizer, weights = read_pretrained(NAME, folder)
+    config = (checkpoint := Checkpoint.read(NAME, folder)).config
     if config.get("model_type") != "llama" or not config.get("tie_word_embeddings"):
         raise OSError(f"cannot use the model in {folder}: it is not of the same kind as {NAME}.")
-    return Checkpoint(
-        Sizes(*(config[name] for name in Sizes._fields)),
-        weights,
-        encode=lambda text: list(tokenizer.encode(text).ids),
-        decode=lambda tokens: tokenizer.decode(list(tokens)),
-    )
+    return checkpoint
 
 
 def random_checkpoint(**changes: Any) -> Checkpoint:
-    """Return an untrained model whose tokens are bytes. `changes` are fields of `Sizes`.
-
-    Without any, it does the work of the real one.
-    """
-    sizes, random = Sizes(**changes), np.random.default_rng(0)
+    """Return an untrained model. Without `changes` to `Sizes`, it does the work of the real one."""
+    sizes = Sizes(**changes)
     width, wide = sizes.hidden_size, sizes.intermediate_size
     narrow = sizes.num_key_value_heads * sizes.head_size
     block = {
@@ -103,13 +90,5 @@ def random_checkpoint(**changes: Any) -> Checkpoint:
     shapes = {"embed_tokens": (sizes.vocab_size, width), "norm": (width,)} | {
         f"layers.{i}.{name}": block[name] for i in range(sizes.num_hidden_layers) for name in block
     }
-    weights = {}
-    for name, shape in shapes.items():
-        noise = random.standard_normal(shape, np.float32) / shape[-1] ** 0.5
-        weights[f"model.{name}.weight"] = noise + (len(shape) == 1)  # A norm's gain is near 1.
-    return Checkpoint(
-        sizes,
-        weights,
-        encode=lambda text: list(text.encode()),
-        decode=lambda tokens: bytes(x % 256 for x in tokens).decode(errors="replace"),
-    )
+    named = {f"model.{name}.weight": shape for name, shape in shapes.items()}
+    return Checkpoint.random(sizes._asdict(), named)

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from ml_dtypes import bfloat16
-from numpy.typing import NDArray
 
 import tiers
-
-Array = NDArray[np.float32]
+from tiers.learn.pretrained import Array
 
 
 class Format(NamedTuple):

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 import tiers
+from tiers.learn.pretrained import Array
 from tiers.learn.smollm.checkpoint import Checkpoint, Sizes
-from tiers.learn.smollm.formats import FORMATS, Array, Format, Linear
+from tiers.learn.smollm.formats import FORMATS, Format, Linear
 from tiers.learn.smollm.steps import normalize, softmax, split_heads
 from tiers.packed.weights.columns import take_columns
 
