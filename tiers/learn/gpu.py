@@ -20,6 +20,16 @@ from tiers.testing import frames
 #: Each step's speed on an H200 as a share of cuBLAS's, which torch called: float32 at 4096 cubed.
 H200_SHARES = {"naive": 0.01, "coalesced": 0.09, "shared": 0.14, "registers": 0.41, "warps": 0.84}
 H200_CUBLAS_TFLOPS = 51
+#: The same in bfloat16. docs/performance.md has the method.
+H200_STEPS = {"tensor": 0.45, "wgmma": 0.55, "pipeline": 1.01}
+#: pipeline.cu with one thing taken away, at 4096 cubed and at 8192 x 3072 x 768.
+H200_WITHOUT = {
+    "nothing": (1.01, 1.02),
+    "the fourth stage": (1.00, 1.01),
+    "tile after tile": (0.97, 0.88),
+    "clusters": (1.00, 1.01),
+    "bulk stores": (0.91, 0.72),
+}
 
 
 def aligned(x: NDArray[Any]) -> NDArray[Any]:
@@ -63,16 +73,30 @@ def ladder_on_h200(steps: Sequence[str] = tuple(H200_SHARES), n: int = 128) -> M
     )
 
 
-def launch(code: str, grid: tuple[int, ...], block: tuple[int, ...], *args: Any) -> Traffic:
-    """Run the kernel called `run` in `code` on NumPy arrays, and return its counts.
+def simulate(code: str, grid: tuple[int, ...], block: tuple[int, ...], *args: Any) -> Traffic:
+    """Run the kernel called `run` in `code` on the simulator, and return its counts."""
+    with count_traffic() as traffic:
+        RawKernel(code, "run")(grid, block, args)
+    return traffic
 
-    The simulator runs it first. If that finds no fault and there is a GPU, the arrays get the
-    GPU's results. The code may use the instructions in `tiers/gpu/instructions.cuh`.
+
+def show_fault(code: str, grid: tuple[int, ...], block: tuple[int, ...], *args: Any) -> None:
+    """Run a kernel that has a bug, and print what the simulator says of it."""
+    try:
+        simulate(code, grid, block, *args)
+    except KernelError as fault:
+        print(fault)
+    else:
+        print("The simulator finds no fault.")
+
+
+def launch(code: str, grid: tuple[int, ...], block: tuple[int, ...], *args: Any) -> Traffic:
+    """Like `simulate`, but if that finds no fault and there is a GPU, the arrays get its results.
+
+    The code may use the instructions in `tiers/gpu/instructions.cuh`.
     """
     results = [aligned(x) if isinstance(x, np.ndarray) else x for x in args]
-    with count_traffic() as traffic:
-        RawKernel(code, "run")(grid, block, results)
-
+    traffic = simulate(code, grid, block, *results)
     if has_gpu_for(code):
         cupy = device.cupy()
         there = [cupy.asarray(aligned(x)) if isinstance(x, np.ndarray) else x for x in args]

@@ -22,6 +22,7 @@ def sheets(count: int, height: float, *, rows: int = 1) -> list[Axes]:
         axes.set(aspect="equal", xmargin=0.02, ymargin=0.04)
         axes.invert_yaxis()
         axes.set_axis_off()
+        axes.autoscale()  # The limits are then worked out once, when they are first needed.
     return figure.axes
 
 
@@ -29,20 +30,24 @@ def box(
     axes: Axes, x: float, y: float, rows: float, columns: float, colour: str, strength: float = 0.75
 ) -> None:
     """Fill a rectangle whose top left corner is (x, y)."""
-    axes.add_patch(Rectangle((x, y), columns, rows, facecolor=to_rgba(colour, strength)))
+    _rectangle(axes, x, y, rows, columns, facecolor=to_rgba(colour, strength))
 
 
 def outline(axes: Axes, x: float, y: float, rows: float, columns: float) -> None:
     """Draw the edge of a rectangle."""
-    axes.add_patch(Rectangle((x, y), columns, rows, fill=False, edgecolor="0.3", zorder=3))
-    axes.autoscale_view()
+    _rectangle(axes, x, y, rows, columns, fill=False, edgecolor="0.3", zorder=3)
+
+
+def _rectangle(axes: Axes, x: float, y: float, rows: float, columns: float, **style: Any) -> None:
+    # add_patch and the layout would measure each of hundreds of patches, which takes seconds.
+    axes.add_artist(Rectangle((x, y), columns, rows, in_layout=False, **style))
+    axes.update_datalim([(x, y), (x + columns, y + rows)])
 
 
 def label(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    """Write `text`, centred on (x, y) unless `style` says otherwise."""
-    axes.text(x, y, text, **{"ha": "center", "va": "center", **style})
+    """Write `text`, centred on (x, y) unless `style` says otherwise. A number needs no room."""
+    axes.text(x, y, text, in_layout=not text.isdigit(), **{"ha": "center", "va": "center", **style})
     axes.update_datalim([(x, y)])
-    axes.autoscale_view()
 
 
 def matrix(
