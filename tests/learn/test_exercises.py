@@ -49,6 +49,7 @@ def no_figure_is_left_open():
 def only_the_answer_is_judged(monkeypatch):
     """No answer here crashes, so none needs a process of its own, and none is held to a speed."""
     monkeypatch.setattr(puzzles, "rehearse", lambda *_: None)
+    monkeypatch.setattr(puzzles.pictures, "draw", lambda _: None)  # test_puzzles.py draws them.
     monkeypatch.setattr(problems, "run_isolated", lambda job, *args, **_: job(*args))
     for name, problem in PROBLEMS.items():
         monkeypatch.setitem(PROBLEMS, name, problem._replace(budget=0, timed=problem.cases[3]))

@@ -99,6 +99,8 @@ def test_another_right_answer_is_accepted(name, changes, unrehearsed):
 )
 def test_any_mistake_gets_a_message_and_spares_the_notebook(name, changes, words, monkeypatch):
     monkeypatch.setattr(trial, "SECONDS", 0.5)
+    if name in ("shared tile", "indexing", "double buffering"):  # These neither crash nor hang.
+        monkeypatch.setattr(puzzles, "rehearse", lambda *_: None)
     with pytest.raises(AssertionError, match=words):
         puzzles.check(name, edited(name, changes))
 

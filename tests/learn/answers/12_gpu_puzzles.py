@@ -25,7 +25,7 @@ WRONG = {
     "12.4": [
         slip("__syncthreads();", "", "before the others have filled it"),
         slip("b_tile[l][x];", "b_tile[x][l];", "each tile of b were transposed"),
-        slip("b_tile[l][x];", "b[l * n + col];", "an element of b 17 times"),
+        slip("b_tile[l][x];", "b[l * n + col];", "of b, a block does 17"),
         slip("a_tile[y][x] =", "a_tile[row][x] =", "indexed within the block"),
     ],
     "12.5": [

@@ -27,34 +27,17 @@ def _by_the_busiest_thread(trial: Trial, store: bool) -> int:
     return int(np.bincount(found.block * math.prod(trial.puzzle.block) + found.thread).max())
 
 
-def _explain_bytes(trial: Trial) -> str:
+def _explain_traffic(trial: Trial) -> str:
     loads = select(trial.block, store=False)
     if trial.touches(loads, "c").any() or trial.traffic.stored_bytes > trial.arrays["c"].nbytes:
         return "The kernel keeps partial results in c. Keep them in variables, and store once."
-    mine = select(loads, thread=0)
     name = max(trial.operands, key=lambda name: trial.touches(loads, name).sum())
-    by_block, by_thread = (trial.touches(x, name).max() for x in (loads, mine))
+    by_block, by_thread = (trial.touches(x, name).max() for x in (loads, select(loads, thread=0)))
+    if by_thread == 1 and not trial.puzzle.depth:
+        return "Threads load more than their own sums need, or in smaller pieces than they could."
     return (
         f"Of the loads of one element of {name}, a block does {by_block}, and one thread "
         f"{by_thread}. Which of those could use a copy in a variable, or in shared memory?"
-    )
-
-
-def _explain_loads(trial: Trial) -> str:
-    if not trial.puzzle.depth:
-        loads = select(trial.warp, thread=0, store=False, shared=False)
-        if len(select(loads, array="c")):
-            return "A thread loads from c. Keep the sum in a variable, and store it once."
-        if max(trial.touches(loads, name).max() for name in "ab") > 1:
-            return "A thread loads some elements more than once. Does it repeat another's work?"
-        return "Threads load more than their own sums need, or in smaller pieces than they could."
-    repeats = {name: trial.touches(select(trial.block, store=False), name).max() for name in "abc"}
-    if repeats.pop("c"):
-        return "A thread loads from c. Keep the sums in variables, and store them once."
-    name = max(repeats, key=repeats.__getitem__)
-    return (
-        f"One block loads an element of {name} {repeats[name]} times from global memory. "
-        "One thread should fetch it, and the others read its copy."
     )
 
 
@@ -128,14 +111,14 @@ MEASURES = {
     "bytes": Measure(
         "bytes of global traffic",
         lambda x: x.traffic.loaded_bytes + x.traffic.stored_bytes,
-        _explain_bytes,
+        _explain_traffic,
     ),
     "shared": Measure(
         "accesses to shared memory",
         lambda x: x.traffic.shared_loads + x.traffic.shared_stores,
         lambda _: "Lanes of one warp can add by shuffles. Only different warps need memory.",
     ),
-    "loads": Measure("loads from global memory", lambda x: x.traffic.loads, _explain_loads),
+    "loads": Measure("loads from global memory", lambda x: x.traffic.loads, _explain_traffic),
     "sectors": Measure("sectors loaded", lambda x: x.traffic.load_sectors, _explain_sectors),
     "shared loads": Measure(
         "loads from shared memory", lambda x: x.traffic.shared_loads, _explain_shared_loads

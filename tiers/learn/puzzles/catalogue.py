@@ -1,6 +1,7 @@
 """The puzzles: their launches, test cases and budgets."""
 
 from dataclasses import replace
+from functools import partial
 
 from scipy.special import softmax
 
@@ -27,6 +28,9 @@ ATTENTION_CASES = (
 #: One pass over a and c, and one over b and v, in the last of those.
 QUERY_BYTES, KEY_BYTES = 2 * 128 * 16 * 4, 2 * 96 * 16 * 4
 
+#: A puzzle whose blocks of 16 x 16 threads keep tiles of that size in shared memory.
+in_tiles = partial(Puzzle, block=(16, 16), tile=(16, 16), depth=16)
+
 PUZZLES = {
     "indexing": Puzzle(
         block=(32, 8),
@@ -51,36 +55,24 @@ PUZZLES = {
     "coalescing": Puzzle(
         block=(32, 4),
         tile=(4, 1),
-        cases=(
-            Case(96, 1, 64),
-            Case(96, 1, 72, "k is no multiple of 32"),
-            Case(8, 1, 128),
-        ),
+        cases=(Case(96, 1, 64), Case(96, 1, 72, "k is no multiple of 32"), Case(8, 1, 128)),
         budgets={"sectors": 2 * 8 * 128 // 8},
         panels=("one row",),
         task=B_TRANSPOSED,
         timed=Case(8192, 1, 8192),
     ),
-    "shared tile": Puzzle(
-        block=(16, 16),
-        tile=(16, 16),
+    "shared tile": in_tiles(
         cases=(Case(16, 16, 16, ONE_BLOCK), Case(32, 48, 16, MANY_BLOCKS)),
         budgets={"loads": 2 * 32 * 48},
         panels=("abc", "timeline"),
-        depth=16,
         timed=Case(4096, 4096, 16),
     ),
-    "barriers": Puzzle(
-        block=(16, 16),
-        tile=(16, 16),
+    "barriers": in_tiles(
         cases=(Case(16, 16, 16, ONE_STEP), Case(32, 32, 48, MANY_STEPS)),
         budgets={"barriers": 2 * 3, "loads": 2 * 32 * 32 * 3},
         panels=("timeline",),
-        depth=16,
     ),
-    "tiles at the edges": Puzzle(
-        block=(16, 16),
-        tile=(16, 16),
+    "tiles at the edges": in_tiles(
         cases=(
             Case(32, 32, 32),
             Case(27, 32, 32, ROWS_OVER),
@@ -91,7 +83,6 @@ PUZZLES = {
         ),
         budgets={"loads": 2 * 32 * 48 * 2},
         panels=("abc",),
-        depth=16,
     ),
     "banks": Puzzle(
         block=(32, 32),
@@ -102,21 +93,16 @@ PUZZLES = {
         depth=32,
         task=B_TRANSPOSED,
     ),
-    "register tile": Puzzle(
-        block=(16, 16),
+    "register tile": in_tiles(
         tile=(64, 64),
         cases=(Case(64, 64, 16, ONE_STEP), Case(64, 128, 32, MANY_STEPS)),
         budgets={"shared loads": 64 * 128 * 32 // 2, "loads": 2 * 2 * 64 * 32},
         panels=("one thread",),
-        depth=16,
     ),
-    "double buffering": Puzzle(
-        block=(16, 16),
-        tile=(16, 16),
+    "double buffering": in_tiles(
         cases=(Case(16, 16, 16, ONE_STEP), Case(32, 32, 64, MANY_STEPS)),
         budgets={"barriers": 4 + 1, "waits": 1, "loads": 2 * 32 * 32 * 4},
         panels=("timeline",),
-        depth=16,
     ),
     "fragment": Puzzle(
         block=(32, 1),

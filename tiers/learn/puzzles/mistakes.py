@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiers.bench.tables import count
 from tiers.learn.puzzles.puzzle import B_TRANSPOSED, UNWRITTEN
 from tiers.learn.puzzles.trial import Trial, select
 
@@ -37,11 +38,11 @@ def _past_the_end(trial: Trial) -> str | None:
         return None
     for name in ["c", *trial.operands]:
         x = trial.arrays[name]
-        excess = trial.elements(trial.accesses, name).max(initial=0) + 1 - x.size
+        excess = int(trial.elements(trial.accesses, name).max(initial=0)) + 1 - x.size
         if excess <= 0:
             continue
         rows = -(-excess // x.shape[1])
-        far = _plural(excess, "element") if excess < x.shape[1] else _plural(rows, "row")
+        far = count(excess, "element") if excess < x.shape[1] else count(rows, "row")
         text = f"The kernel {'writes' if name == 'c' else 'reads'} {far} past the end of {name}. "
         return text + _why_too_far(trial, name, by_one=far.startswith("1 "))
     return None
@@ -228,7 +229,3 @@ def _spans(mask: NDArray[Any]) -> str:
     runs = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     texts = [f"{start} to {stop - 1}" if stop - start > 1 else f"{start}" for start, stop in runs]
     return ", ".join(texts[:3]) + ", ..." * (len(texts) > 3)
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * int(count != 1)
