@@ -10,7 +10,7 @@ from lesson_harness import NOTEBOOKS, Lesson
 
 from tiers import toolchain
 from tiers.learn import assembly
-from tiers.learn.lab.build import PRELUDE
+from tiers.learn.compiler import PRELUDE
 from tiers.testing import compiler
 from tiers.why import instructions
 

@@ -76,7 +76,7 @@ def test_cython_and_scalar_kernels(source, options):
         ("i * lda", "i * depth", "Rows are lda apart"),
         pytest.param("i * ldc", "i * NR", "Rows are ldc apart", marks=pytest.mark.slow),
         ("i * ldc", "(i + 1) * ldc", "wrote outside c"),
-        pytest.param("+= a", "= a", "elements are wrong", marks=pytest.mark.slow),
+        pytest.param("+= a", "= a", "elements wrong", marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_bug_is_named_and_never_meets_real_matrices(right, wrong, diagnosis):

@@ -73,6 +73,15 @@ def test_broken_code_gets_a_message_and_spares_the_notebook(code, words):
         problems.check("int8", code)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["m * n", "-1"])
+def test_a_store_outside_c_is_found_even_if_it_changes_nothing(place, monkeypatch):
+    monkeypatch.setitem(PROBLEMS, "int8", SMALL)
+    body = f"plain(m, n, k, a, b, c); ((volatile int*)c)[{place}] += 0;"
+    with pytest.raises(AssertionError, match=r"m = 2, n = 3, k = 5 .* it stores outside c"):
+        problems.check("int8", PLAIN.replace("BODY", body))
+
+
 def test_an_unknown_problem_is_refused_with_the_names():
     with pytest.raises(ValueError, match="correlation, min-plus, int8"):
         problems.check("paths", "")

@@ -8,8 +8,7 @@ import pytest
 
 from tiers.cli import main
 from tiers.learn.track import STAGES, Track, chart
-from tiers.learn.track.progress import Speed
-from tiers.learn.track.source import mentions, with_starting_code
+from tiers.learn.track.speed import Speed
 from tiers.testing import compiler
 
 STORED = Path(__file__).parent / "track-progress-1.json"
@@ -25,13 +24,13 @@ def track(tmp_path, monkeypatch):
 @pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.title)
 def test_a_stage_has_three_hints_and_defines_what_it_says(stage):
     assert len(stage.hints) == 3
-    assert all(mentions(stage.starting_code, name) for name in stage.adds)
+    assert stage.begun(stage.starting_code) == stage.starting_code
 
 
 def test_the_starting_code_of_all_stages_compiles_in_one_file(track):
     track.begin(7)
-    assert all(mentions(track.path.read_text("utf-8"), stage.adds[0]) for stage in STAGES[:7])
     text = track.path.read_text("utf-8")
+    assert all(stage.begun(text) == text for stage in STAGES[:7])
     assert text.index("typedef float vec") < text.index("void kernel") < text.index("/* c = a b")
     compiler.link(track.path.resolve(), ["-Werror=implicit-function-declaration"])
 
@@ -67,7 +66,7 @@ def test_starting_code_is_added_and_no_byte_is_lost(track, saved):
 def test_starting_code_is_never_put_inside_a_comment_or_a_macro():
     helpers = "#define TWICE(x) \\\n  (2 * (x))\nint unused; /* one\n two */\n"
     source = START.replace("/* c = a b", f"{helpers}/* c = a b")
-    assert helpers in with_starting_code(source, STAGES[1]).partition("#define KC")[0]
+    assert helpers in STAGES[1].begun(source).partition("#define KC")[0]
 
 
 def test_a_file_with_no_gemm_is_left_alone(track):

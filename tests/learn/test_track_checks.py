@@ -10,13 +10,14 @@ from checker.hand_ins import compiler_without_openmp
 from tiers.bench import Grade, Record
 from tiers.cli import main
 from tiers.grading.timing import Timer, Timing
-from tiers.learn.track import STAGES, Track, ideas, mistakes, sanitizer
+from tiers.learn.track import STAGES, Track, ideas, mistakes, sanitizer, speed, stages
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.outcome import judge
 from tiers.learn.track.tracing import trace
 from tiers.testing import HandIn, Verdict, compiler
 
 SOLUTIONS = sorted((Path(__file__).parents[2] / "notebooks/solutions/track").glob("*.c"))
+PACK_A = "pack_a(height, depth, a + ic * k + pc, k, panel);"
 needs_sanitizer = pytest.mark.skipif(not sanitizer.has_sanitizer(), reason=sanitizer.NO_SANITIZER)
 needs_openmp = pytest.mark.skipif(
     bool(compiler.refusal([compiler.OPENMP])), reason="the compiler has no OpenMP"
@@ -63,8 +64,8 @@ def pretend(monkeypatch):
     def timings(*rounds, lacks=None):
         left = list(map(graded, rounds))
         monkeypatch.setattr(Attempt, "faulty_run", None)
-        monkeypatch.setattr(Attempt, "grade", lambda self, timed: left.pop(0))
-        monkeypatch.setattr(Attempt, "time", lambda self, threads: left.pop(0).records)
+        monkeypatch.setattr(Attempt, "grade", lambda self, timed: replace(graded([1]), records=[]))
+        monkeypatch.setattr(speed, "time", lambda *_, **__: left.pop(0).records)
         monkeypatch.setattr(Attempt, "missing_idea", lambda self: lacks)
         monkeypatch.setattr(Attempt, "cause", lambda self, gflops: f"A cause at {gflops:.0f}.")
         return left
@@ -88,7 +89,11 @@ def test_a_reference_solution_is_right_and_has_the_idea(planted, stage, monkeypa
 
 @pytest.mark.slow
 def test_a_timed_check_records_the_speed_and_succeeds_whatever_it_is(planted, capsys, monkeypatch):
-    monkeypatch.setattr("tiers.learn.track.outcome.MOST_TIMINGS", 1)
+    small = [replace(stage, shape=(192, 192, 192)) for stage in STAGES]
+    monkeypatch.setattr(stages, "STAGES", small)
+    monkeypatch.setattr(speed, "MOST_TIMINGS", 1)
+    monkeypatch.setattr(Attempt, "missing_idea", lambda self: None)  # test_weeks.py traces it.
+    monkeypatch.setattr(Attempt, "cause", lambda self, gflops: "")
     path = planted(4).path
     assert main(["track", "check", "4", "--file", str(path)]) == 0
     assert "GFLOP/s on one thread" in capsys.readouterr().out
@@ -158,15 +163,17 @@ def test_right_code_has_no_wrong_address(planted):
 def test_a_function_that_is_still_empty_is_named(planted):
     text = SOLUTIONS[4].read_text("utf-8")
     body = text.partition("float *packed) {")[2].partition("\n}")[0]
-    assert "pack_b is called, but" in judge(planted(5, (body, " /* Later. */")), False).text
+    assert "pack_b is called, but at line" in judge(planted(5, (body, " /* Later. */")), False).text
 
 
 @pytest.mark.slow
 @needs_openmp
 def test_a_buffer_that_threads_share_is_named_as_a_race(planted):
     own = "float *panel = aligned_alloc(64, MC * KC * sizeof(float));"
-    attempt = planted(8, (own, "static float panel[MC * KC];"), ("free(panel);", ""))
-    assert "a race" in judge(attempt, timed=True).text
+    shared = [(own, "static float panel[MC * KC];"), ("free(panel);", "")]
+    # A pause lets the other threads overwrite the panel, however few cores there are.
+    pause = [("<omp.h>", "<omp.h>\n#include <unistd.h>"), (PACK_A, f"{PACK_A} usleep(2000);")]
+    assert "a race" in judge(planted(8, *shared, *pause), timed=False).text
 
 
 @pytest.mark.slow
@@ -276,8 +283,31 @@ def test_other_programs_do_not_move_a_speed(planted, monkeypatch, asked, cores, 
         return [Timing(record, cpu=[5 * cores if threads[0] > 1 else 2])] * 2
 
     monkeypatch.setattr(Timer, "timings", timings)
-    own, _ = planted(8).time(asked)
+    own, _ = speed.time(planted(8).hand_in, STAGES[7], asked)
     assert (own.threads, own.seconds) == (timed, pytest.approx(5 if timed > 1 else 2, abs=0.02))
+
+
+def test_a_busy_machine_does_not_hide_a_product_that_is_wrong_on_threads(planted, monkeypatch):
+    def timings(self, case, threads, effort):
+        own, blas = graded([90]).records
+        return [
+            Timing(replace(own, status="wrong") if threads[0] > 1 else own, [0]),
+            Timing(blas, [0]),
+        ]
+
+    monkeypatch.setattr(Timer, "timings", timings)
+    assert speed.time(planted(8).hand_in, STAGES[7], 3)[0].status == "wrong"
+
+
+def test_the_starter_is_timed_on_two_rows_and_blas_on_all(planted, pretend, monkeypatch):
+    def time(hand_in, stage, threads):
+        own, blas = graded([1] * 5).records
+        return [replace(own, m=stage.shape[0], rounds=(0.004,) * 5), blas]
+
+    pretend(lacks="It walks down columns.")
+    monkeypatch.setattr(speed, "time", time)
+    monkeypatch.setattr(speed, "run", lambda *_, **__: graded([1] * 5).records[1:])
+    assert judge(planted(1), timed=True).speed == pytest.approx((1, 0.01))
 
 
 def test_only_the_best_speed_with_the_idea_is_kept(planted, pretend):
@@ -288,6 +318,14 @@ def test_only_the_best_speed_with_the_idea_is_kept(planted, pretend):
         assert track.progress.speeds[5].share == pytest.approx(0.7)
     assert outcome.ok and not outcome.reached
     assert outcome.text.endswith("Not done yet. It does not pack.")
+
+
+def test_a_failure_that_only_the_timing_sees_is_not_blamed_on_the_shares(planted, monkeypatch):
+    wrong = graded([90])
+    wrong.records[0] = replace(wrong.records[0], status="wrong", note="c[0, 300] is 0")
+    monkeypatch.setattr(Attempt, "faulty_run", None)
+    monkeypatch.setattr(Attempt, "grade", lambda self, timed: wrong if timed else graded([90]))
+    assert "Likely cause: It is right on small products" in mistakes.explain(planted(8), wrong)
 
 
 def test_a_block_that_may_overrun_its_buffer_gets_a_warning(planted, pretend):
@@ -316,7 +354,6 @@ def test_a_stage_that_was_only_begun_lacks_its_idea(tmp_path, stage, evidence):
     assert lacks.startswith(f"The idea of stage {stage},") and evidence in lacks
 
 
-PACK_A = "pack_a(height, depth, a + ic * k + pc, k, panel);"
 PLAIN_LOOPS = """if (m % MR || n % NR) {
     for (long i = 0; i < m; i++) for (long p = 0; p < k; p++) for (long j = 0; j < n; j++)
         c[i * n + j] += a[i * k + p] * b[p * n + j];

@@ -2,8 +2,12 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 from tiers.testing.compiler import link, saved
+
+PRELUDE = ("-include", str(Path(__file__).parent / "lab" / "prelude.h"))
 
 
 class Library(ctypes.CDLL):
@@ -26,3 +30,15 @@ def compile_c(source: str, flags: Sequence[str] = ()) -> Library:
     42
     """
     return Library(str(link(saved("cell.c", source), flags)))
+
+
+def compile_simd(source: str, flags: Sequence[str] = ()) -> Library:
+    """Like `compile_c`, with `vec`, `LANES`, `load`, `store` and `UNROLLED` from `prelude.h`."""
+    return compile_c(source, [*PRELUDE, *flags])
+
+
+@cache
+def vector_registers() -> tuple[int, int]:
+    """Return how many vector registers this CPU has, and how many floats each holds."""
+    cpu = compile_simd("int count(void) { return REGISTERS; } int lanes(void) { return LANES; }")
+    return cpu.count(), cpu.lanes()

@@ -13,7 +13,7 @@ WRONG = {
     ],
     "6.3": [
         slip("if (p < depth)", "if (0)", "Mind the tail"),
-        slip("(even[v] + odd[v])", "even[v]", "elements are wrong"),
+        slip("(even[v] + odd[v])", "even[v]", "elements wrong"),
         slip("odd[v] +=", "even[v] +=", "separate sums"),
     ],
 }

@@ -4,7 +4,7 @@
 and draw them. The lab is for float32.
 """
 
-from tiers.learn.lab.build import compile_simd, vector_registers
+from tiers.learn.compiler import compile_simd, vector_registers
 from tiers.learn.lab.experiments import race, sweep_blocks, sweep_tiles
 from tiers.learn.lab.kernels import Kernel, kernel, shipped
 

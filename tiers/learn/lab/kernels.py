@@ -2,27 +2,37 @@
 
 import ctypes
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiers.learn import assembly
-from tiers.learn.compiler import Library
-from tiers.learn.lab import build
-from tiers.learn.lab.probe import probe, sums_start_at_zero
+from tiers.learn.compiler import Library, compile_simd, vector_registers
+from tiers.learn.lab.probe import probe
 from tiers.learn.markdown import Markdown
 from tiers.packed.tier import describe, multiply
 from tiers.testing import check_gemm
-from tiers.testing.compiler import FILL_LOCALS, refusal
+from tiers.testing.compiler import FILL_LOCALS, link_cython, load_extension, refusal, saved
 
-LANGUAGES = {"c": build.from_c, "cython": build.from_cython}
+HERE = Path(__file__).parent
 NO_SIMD = ("-DNO_SIMD", "-fno-tree-vectorize", "-fno-tree-slp-vectorize")
 MAX_SIDE = 256  # An edge tile is padded on the stack.
-UNSET_SUMS = "Its sums are uninitialised. A local variable holds anything until you set it to 0."
+# Ours comes after the learner's, so that an error has the line number that it has in the cell.
+C_ENDING = """
+#include "adapter.h"
+LabKernel lab_kernel = kernel; /* void kernel(long, const float*, long, const float*, long, ...) */
+"""
+CYTHON_ENDING = """
+cdef extern from "adapter.h":
+    enum: MR, NR
+    ctypedef void (*LabKernel)(
+        long, const float*, long, const float*, long, float*, long) noexcept nogil
+    LabKernel lab_kernel
+lab_kernel = kernel
+"""
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,6 @@ class Kernel:
     choice: dict[str, Any] = field(repr=False)
     #: What it got wrong on a single tile.
     fault: str | None = None
-    #: Tells whether it adds to sums that it never set. That can go unnoticed, by luck.
-    has_unset_sums: Callable[[], bool] = field(default=lambda: False, repr=False)
 
     def __call__(self, a: NDArray[Any], b: NDArray[Any], **options: Any) -> NDArray[Any]:
         """Return ``a @ b``. The options are `mc`, `kc`, `nc`, ``pack=False`` and `threads`."""
@@ -64,8 +72,6 @@ class Kernel:
         """Check it on one tile, and then with `check_gemm` inside the five loops."""
         if self.fault:
             return Verdict(False, self.fault)
-        if self.has_unset_sums():
-            return Verdict(False, UNSET_SUMS)
         report = check_gemm(self)
         return Verdict(report.ok, str(report))
 
@@ -96,30 +102,26 @@ def kernel(source: str, *, mr: int, nr: int, language: str = "c", simd: bool = T
     simd : bool
         If False, `LANES` is 1, and the compiler may not vectorize by itself.
     """
-    if language not in LANGUAGES:
-        raise ValueError(f"language must be 'c' or 'cython', not {language!r}.")
     if not all(1 <= operator.index(side) <= MAX_SIDE for side in (mr, nr)):
         raise ValueError(f"mr and nr must be from 1 to {MAX_SIDE}, not {mr} and {nr}.")
-    flags = [f"-DMR={mr}", f"-DNR={nr}", *(() if simd else NO_SIMD)]
-    library = LANGUAGES[language](source, flags)
-    has_unset_sums = partial(_has_unset_sums, language, source, flags, mr, nr)
-    fault = probe(_address(library), mr, nr)
-    if fault and has_unset_sums():
-        fault = UNSET_SUMS
-    elif fault and "LANES" in source and simd and nr % (lanes := build.vector_registers()[1]):
+    flags = [f"-I{HERE}", f"-I{HERE.parents[2]}", f"-DMR={mr}", f"-DNR={nr}"]
+    if not simd:
+        flags += NO_SIMD
+    if not refusal([FILL_LOCALS]):  # With this flag, a sum that was never set is never 0 by luck.
+        flags.append(FILL_LOCALS)
+    if language == "c":  # A wrong signature would be a crash, so it is an error.
+        library = compile_simd(source + C_ENDING, ["-Werror=incompatible-pointer-types", *flags])
+    elif language == "cython":
+        path = link_cython(saved("cell.pyx", source + CYTHON_ENDING), flags)
+        load_extension("cell", path)  # Running the module's top level is what sets lab_kernel.
+        library = Library(str(path))
+    else:
+        raise ValueError(f"language must be 'c' or 'cython', not {language!r}.")
+    address = ctypes.c_size_t.in_dll(library, "lab_kernel").value
+    fault = probe(address, mr, nr)
+    if fault and "LANES" in source and simd and nr % (lanes := vector_registers()[1]):
         fault += f" (nr = {nr} is no whole number of vectors of {lanes}.)"
-    choice = {"kernel": library.address("lab_tile")}
-    return Kernel(mr, nr, _address(library), choice, fault, has_unset_sums)
-
-
-def _address(library: Library) -> int:
-    return ctypes.c_size_t.in_dll(library, "lab_kernel").value
-
-
-def _has_unset_sums(language: str, source: str, flags: list[str], mr: int, nr: int) -> bool:
-    """Build it again with every local variable filled with rubbish, if the compiler can do that."""
-    filled = [] if refusal([FILL_LOCALS]) else [FILL_LOCALS]
-    return not sums_start_at_zero(_address(LANGUAGES[language](source, flags + filled)), mr, nr)
+    return Kernel(mr, nr, address, {"kernel": library.address("lab_tile")}, fault)
 
 
 def shipped(variant: str | None = None) -> Kernel:

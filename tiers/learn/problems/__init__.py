@@ -4,7 +4,7 @@
 """
 
 from tiers.grading.isolation import HandInError, run_isolated
-from tiers.learn.lab.build import PRELUDE
+from tiers.learn.compiler import PRELUDE
 from tiers.learn.problems.catalogue import PROBLEMS
 from tiers.learn.problems.judge import measure
 from tiers.testing.compiler import CompileError, link, saved

@@ -1,6 +1,7 @@
 """Checks and times a compiled answer. It can crash, so call this in a process of its own."""
 
 import ctypes
+import mmap
 import sys
 import time
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 
 from tiers.bench.timing import TICK, at_most
 from tiers.grading.isolation import HandInError
-from tiers.learn.problems.catalogue import Problem
+from tiers.learn.problems.catalogue import Array, Problem
 from tiers.packed import tier
 from tiers.testing.frames import Frame
 
@@ -21,6 +22,8 @@ UNWRITTEN = -(2**31)
 LEAST_CALLS, MOST_CALLS, SECONDS = 3, 30, 1.0
 #: So many rows of a timed call are checked. They are drawn after it.
 ROWS = 16
+#: More than the margin of any `Frame` here, which a right answer may read.
+MARGIN_PAGES = 256
 
 
 def measure(problem: Problem, library: str) -> tuple[float, float]:
@@ -32,18 +35,21 @@ def measure(problem: Problem, library: str) -> tuple[float, float]:
         raise HandInError(f"the code has no function {problem.function}, or it is static.")
     random = np.random.default_rng(0)
 
+    def run(sizes: tuple[int, ...], arrays: list[Array], last_words: str) -> float:
+        print(last_words, file=sys.stderr, flush=True)  # The report of a crash quotes this line.
+        arguments = [*map(ctypes.c_long, sizes), *(x.ctypes for x in arrays)]
+        start = CLOCK()
+        function(*arguments)
+        return max(CLOCK() - start, TICK)
+
     def call(sizes: tuple[int, ...], hard: bool = False, whole: bool = True) -> float:
         operands, m = problem.operands(random, hard, *sizes), sizes[0]
         first_row = problem.rows([0], *operands)
         blank = np.full((m, first_row.size), UNWRITTEN, first_row.dtype)
         frames = [Frame(x, "contiguous", raw=True, output=x is blank) for x in (*operands, blank)]
-        arguments = [*map(ctypes.c_long, sizes), *(frame.array.ctypes for frame in frames)]
-        start = CLOCK()
-        function(*arguments)
-        seconds = max(CLOCK() - start, TICK)
-
         case = f"for {problem.describe(sizes)}" + f" and {problem.hard}" * hard
         case += ", in a later call with new numbers" * (not whole)
+        seconds = run(sizes, [frame.array for frame in frames], case)
         if not all(frame.intact() for frame in frames):
             raise HandInError(f"{case}, it writes outside c.")
         rows = np.arange(m) if whole else random.choice(m, ROWS)
@@ -57,6 +63,15 @@ def measure(problem: Problem, library: str) -> tuple[float, float]:
                 f"{case}, c[{rows[i]}][{j}] {found}, and should be {right[i, j]!s}. "
                 f"Wrong elements: {wrong.sum():,} of the {wrong.size:,} that were checked."
             )
+        if (
+            hard and sizes in problem.cases
+        ):  # A frame cannot show a store of the value that it holds.
+            for fenced in _beside_read_only_pages(blank):
+                run(
+                    sizes,
+                    [*operands, fenced],
+                    f"{case}, it stores outside c what was there already",
+                )
         return seconds
 
     with at_most(1):  # NumPy's idle threads would be charged to the answer.
@@ -71,6 +86,20 @@ def measure(problem: Problem, library: str) -> tuple[float, float]:
             if len(times) >= LEAST_CALLS and rate >= problem.budget * peak:
                 break
     return rate, peak
+
+
+def _beside_read_only_pages(x: Array) -> list[Array]:
+    """Return two arrays like `x`. A store before the first, or after the second, is a crash."""
+    size = (x.nbytes // mmap.PAGESIZE + MARGIN_PAGES) * mmap.PAGESIZE
+    before, middle, after = np.frombuffer(mmap.mmap(-1, 3 * size), x.dtype).reshape(3, -1)
+    for part in (before, after):
+        if sys.platform == "win32":  # 2 is PAGE_READONLY, and the last argument gets the old mode.
+            ctypes.windll.kernel32.VirtualProtect(
+                part.ctypes, ctypes.c_size_t(size), 2, middle.ctypes
+            )
+        else:
+            ctypes.CDLL(None).mprotect(part.ctypes, ctypes.c_size_t(size), mmap.PROT_READ)
+    return [middle[: x.size], middle[-x.size :]]
 
 
 def _peak() -> float:

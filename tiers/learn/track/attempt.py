@@ -1,24 +1,19 @@
 """A learner's file at one stage, and the experiments that can be made on it."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from tiers.bench import Record
-from tiers.bench.cases import Case
-from tiers.bench.timing import Effort
 from tiers.core.parallel.threads import default_threads
 from tiers.grading.forms import PLAIN
 from tiers.grading.grade import Grade
 from tiers.grading.hand_in import LITTERED_HEAP, HandIn
-from tiers.grading.isolation import HandInError, run_isolated
+from tiers.grading.isolation import HandInError
 from tiers.grading.languages.source import read_text
-from tiers.grading.timing import Timer, Timing
-from tiers.learn.track import ideas
+from tiers.learn.track import ideas, speed
 from tiers.learn.track.sanitizer import Run, Sanitized, has_sanitizer
 from tiers.learn.track.stages import Stage
 from tiers.learn.track.tracing import trace
@@ -26,11 +21,6 @@ from tiers.testing import compiler
 from tiers.why import explain
 
 SIZES = ("MR", "NR", "MC", "KC", "NC")
-EFFORT = Effort(rounds=5, budget_seconds=10)
-#: On an idle machine, BLAS's threads run for at least this share of a call.
-IDLE = 0.8
-#: How far the clock for CPU time may be behind.
-CPU_TICK = 1 / 64 if sys.platform == "win32" else 0
 
 
 @dataclass
@@ -46,54 +36,45 @@ class Attempt:
         """The file's code."""
         return read_text(self.path)
 
+    @cached_property
+    def hand_in(self) -> HandIn:
+        """The file, as `tiers.grading` runs it."""
+        return HandIn(f"{self.path}:gemm", form=PLAIN, time_limit=self.time_limit)
+
     @property
     def threads(self) -> int:
         """How many threads it, and BLAS, may use."""
         return default_threads() if self.stage.threaded else 1
 
-    def grade(self, timed: bool = True) -> Grade:
+    def grade(self, timed: bool) -> Grade:
         """Check it, and if it is right, time it beside BLAS."""
         unit = self.stage.multiple_of
-        verdict = self._hand_in.check(dtypes="float32", empty=True, multiple_of=unit)
-        records = self.time(self.threads) if timed and verdict else []
-        return Grade(self._hand_in.name, verdict, records)
+        verdict = self.hand_in.check(dtypes="float32", empty=True, multiple_of=unit)
+        records = speed.time(self.hand_in, self.stage, self.threads) if timed and verdict else []
+        return Grade(self.hand_in.name, verdict, records)
 
     def edited(self, text: str) -> Self:
         """Return an attempt on a temporary file that holds `text`."""
         return replace(self, path=compiler.saved("edited.c", text))
 
-    def time(self, threads: int) -> list[Record]:
-        """Time it in a new process, and return its record and that of BLAS."""
-        case = Case.of(*self.stage.shape)
-        timings = Timer(self._hand_in, beside_blas=True).timings(case, [threads], EFFORT)
-        if threads == 1:
-            return list(map(_by_cpu_time, timings))
-        # Threads that wait for a core slow BLAS down many times, which would flatter any file.
-        blas = timings[-1]
-        if sum(blas.cpu) < IDLE * threads * sum(blas.record.rounds):
-            return self.time(1)
-        return [timing.record for timing in timings]
-
     def missing_idea(self) -> str | None:
         """Say which technique it lacks, of those up to its stage. It must be right."""
-        return ideas.missing(self._hand_in, self.stage)
+        return ideas.missing(self.hand_in, self.stage)
 
     def cause(self, gflops: float | None) -> str:
         """Say what holds one thread back, if its code shows that. Without a rate, it is timed."""
         try:
-            return explain(self._hand_in, self.stage.shape, gflops=gflops).brief
+            return explain(self.hand_in, self.stage.shape, gflops=gflops).brief
         except HandInError:
             return ""
 
     def trace(self, m: int, n: int, k: int) -> str | None:
         """Look for a wrong address, in a product of these sizes."""
         try:
-            found = run_isolated(
-                trace, self._hand_in, m, n, k, time_limit=self.time_limit, environment=LITTERED_HEAP
-            )
+            found: str | None = self.hand_in.isolated(trace, m, n, k, environment=LITTERED_HEAP)
         except HandInError:
             return None
-        return found and str(found)
+        return found
 
     def run(self, shape: tuple[int, int, int]) -> Run:
         """Run it on one product, with every load and store checked."""
@@ -143,12 +124,8 @@ class Attempt:
         return {name: size for name, size in sizes.items() if size > 0}
 
     @cached_property
-    def _hand_in(self) -> HandIn:
-        return HandIn(f"{self.path}:gemm", form=PLAIN, time_limit=self.time_limit)
-
-    @cached_property
     def _flags(self) -> list[str]:
-        return self._hand_in.source().compiler_flags()
+        return self.hand_in.source().compiler_flags()
 
     @cached_property
     def _sanitized(self) -> Sanitized:
@@ -156,9 +133,3 @@ class Attempt:
 
     def _translate(self, text: str, flags: Sequence[str]) -> str:
         return compiler.translate(self.edited(text).path, [*self._flags, *flags])
-
-
-def _by_cpu_time(timing: Timing) -> Record:
-    """Leave out the time in which other programs had the core."""
-    rounds = (min(x, y + CPU_TICK) for x, y in zip(timing.record.rounds, timing.cpu, strict=True))
-    return replace(timing.record, rounds=tuple(rounds))

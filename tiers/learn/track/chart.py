@@ -4,33 +4,39 @@ from collections.abc import Mapping
 from functools import cache
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
-from tiers import bench
+from tiers.bench.timing import at_most, wait_for_idle_workers
+from tiers.core.parallel.threads import default_threads
+from tiers.dispatch import gemm
 from tiers.learn.charts import PALETTE, number
-from tiers.learn.track.progress import Speed, percent
+from tiers.learn.timing import gflops, operands
+from tiers.learn.track.speed import Speed, percent
 from tiers.learn.track.stages import STAGES, stage
 
 INCHES = (7.5, 4.8)
-#: Each shipped tier, and the stage whose product and threads it is timed with.
+#: Each bar's tier, the stage whose product and threads it is timed with, and the rows of A that it
+#: gets. The two slowest read all of B again for each row, so a few rows give the same rate.
 LADDER = {
-    "blocked:ijk": ("blocked:ijk", 1),
-    "blocked:ikj": ("blocked:ikj", 1),
-    "blocked:tiles": ("blocked:tiles", 2),
-    "packed": ("packed", 7),
-    "packed, all threads": ("packed", 8),
+    "blocked:ijk": ("blocked:ijk", 1, 2),
+    "blocked:ikj": ("blocked:ikj", 1, 16),
+    "blocked:tiles": ("blocked:tiles", 2, None),
+    "packed": ("packed", 7, None),
+    "packed, all threads": ("packed", 8, None),
 }
 
 
 @cache
 def shipped_speeds() -> dict[str, Speed]:
-    """Time the ladder on this machine, each tier in turns with BLAS."""
+    """Time the ladder on this machine, each tier beside BLAS."""
     speeds = {}
-    for label, (tier, like) in LADDER.items():
-        threads = None if stage(like).threaded else 1
-        ours, blas = bench.run([tier, "numpy"], [stage(like).shape], threads=threads, max_seconds=4)
-        if ours.ok and blas.ok:
-            speeds[label] = Speed(ours.gflops, ours.gflops / blas.gflops)
+    for label, (tier, like, rows) in LADDER.items():
+        a, b = operands(*stage(like).shape)
+        with at_most(default_threads() if stage(like).threaded else 1):
+            wait_for_idle_workers()
+            rate = gflops(gemm, a[:rows], b, tier=tier)
+            speeds[label] = Speed(rate, rate / gflops(np.matmul, a, b))
     return speeds
 
 

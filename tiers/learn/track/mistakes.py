@@ -1,13 +1,11 @@
 """Names the mistakes that belong to the track. `tiers.testing` names those of any product."""
 
 import re
-from dataclasses import replace
 
 from tiers.grading.grade import Grade
 from tiers.learn.track.attempt import Attempt
-from tiers.learn.track.sanitizer import Run
-from tiers.learn.track.source import mentions
-from tiers.learn.track.stages import EDGES, PACKING, STAGES, TILE, VECTORS, WHOLE_TILES
+from tiers.learn.track.sanitizer import NO_SANITIZER, Run, has_sanitizer
+from tiers.learn.track.stages import EDGES, PACKING, TILE, VECTORS
 from tiers.testing import Failure
 from tiers.testing.compiler import without_comments
 
@@ -25,19 +23,44 @@ HABITS = {
         "its body is between {{ and }}. A ; right after for (...) is such a statement."
     ),
 }
+SIZE = r"\s*(?:[mnk]|[MNK][RC]|depth|width|height)\s*"
+#: Slips that a pattern finds in the code. Its group is a function's name.
+SLIPS = {
+    rf"\b(memset|memcpy|malloc|aligned_alloc)\s*\((?:[^;]*,)?{SIZE}(?:\*{SIZE})*\)\s*;": (
+        "{} counts bytes, and line {} gives it a number of floats. Multiply that by sizeof(float)."
+    ),
+    r"(?s)void (\w+)\([^()]*\)\s*\{\s*\}.*\b\1\s*\(": "{} is called, but at line {} it is empty.",
+}
+#: Edits that take the threads out, as (pattern, replacement), and the cause if one mends the file.
+WITHOUT_THREADS = {
+    (r"(?m)^[ \t]*#\s*pragma\s+omp\b.*", ""): (
+        "a race. It is right without the pragma, so threads write to the same memory. Is a buffer "
+        "or an index static, or declared outside the parallel loop?"
+    ),
+    (r"\bomp_get_max_threads\s*\(\s*\)", "1"): (
+        "the shares. It is right with one share. Does each row belong to exactly one, even when m "
+        "is no multiple of their number? Do both a and c move on to a share's first row?"
+    ),
+}
+HEADLINES = {"crash": "it crashed", "timeout": "it did not finish"}
+MISUSE = "the products are right, but it misuses memory, and so may crash"
 MOST_LINES_PRINTED = 12
 
 
 def explain(attempt: Attempt, grade: Grade) -> str:
-    """Say how a file that compiles failed, and the likely cause."""
+    """Say how a file that compiles failed its check or its timing, and the likely cause."""
     verdict, run = grade.verdict, attempt.faulty_run
+    # A race comes and goes, which misleads any other experiment, so it is ruled out first.
+    cause = _in_the_text(attempt) or _in_the_threads(attempt, timed=verdict.ok)
     printed = []
     if verdict.failures:
         failure = verdict.failures[0]
+        shape = failure.m, failure.n, failure.k
         lines = [f"Smallest case: {failure.case}", f"Symptom: {failure.symptom}"]
-        general = _general(attempt, failure)
-        smallest = attempt.run((failure.m, failure.n, failure.k))
+        general, smallest = _general(attempt, failure), attempt.run(shape)
         run, printed = smallest if smallest.fault else run, _printed(smallest)
+        if failure.cause in VAGUE:
+            cause = cause or attempt.trace(*shape)
     else:
         lines = [f"Symptom: {grade.note or verdict.message}"]
         general = {"timeout": HANG, "crash": _outside(attempt)}.get(
@@ -45,22 +68,23 @@ def explain(attempt: Attempt, grade: Grade) -> str:
             "It is right on small products. Does each block start at its own offset, when there "
             "are several blocks in all three directions?",
         )
-    # A race comes and goes, which misleads any other experiment, so it is ruled out first.
-    cause = _in_the_text(attempt) or _race(attempt, timed=verdict.ok) or _shares(attempt)
     if run:
         lines.append(_place(attempt, run))
         general, printed = _outside(attempt), printed or _printed(run)
-    if verdict.message in VAGUE:
-        cause = cause or attempt.trace(failure.m, failure.n, failure.k)
-    if not verdict.message.startswith("uninitialised"):
-        cause = cause or _edges(attempt)
-    return "\n".join([*lines, f"Likely cause: {cause or general}", *printed])
+    lines += [f"Likely cause: {cause or general}", *printed]
+    if not has_sanitizer():
+        lines.append(NO_SANITIZER)
+    return "\n".join([HEADLINES.get(verdict.status, "not right yet") + ".", *lines])
 
 
 def explain_run(attempt: Attempt, run: Run) -> str:
     """Explain a fault that only the sanitizer has seen."""
-    cause = _in_the_text(attempt) or (HANG if run.endless else _outside(attempt))
-    return "\n".join([_place(attempt, run), f"Likely cause: {cause}", *_printed(run)])
+    if run.endless:
+        headline, general = HEADLINES["timeout"], HANG
+    else:
+        headline, general = MISUSE, _outside(attempt)
+    cause = f"Likely cause: {_in_the_text(attempt) or general}"
+    return "\n".join([f"{headline}.", _place(attempt, run), cause, *_printed(run)])
 
 
 def _place(attempt: Attempt, run: Run) -> str:
@@ -84,6 +108,11 @@ def _general(attempt: Attempt, failure: Failure) -> str:
     evidence, number = failure.advice.partition(". ")[0], attempt.stage.number
     if failure.cause == "k tail" or (failure.cause == "ragged edge" and 1 < number < TILE):
         return f"{evidence}. Is the last block cut short with min?"
+    if failure.cause == "ragged edge" and number >= EDGES and not attempt.stage.threaded:
+        return (
+            f"an edge. {evidence}. A tile with fewer than MR rows or NR columns must get padded "
+            "operands, and only its real part may be added to C. Try the case above on paper."
+        )
     if failure.cause == "stray write":
         return _outside(attempt)
     general = f"{failure.cause}. {failure.advice}"
@@ -118,28 +147,11 @@ def _in_the_text(attempt: Attempt) -> str | None:
     for warning, text in HABITS.items():
         if line := attempt.warned_line(warning):
             return f"{text.format(line)}\n{attempt.quote(line)}"
-    return _floats_for_bytes(attempt) or _unwritten(attempt) or misfit(attempt)
-
-
-def _floats_for_bytes(attempt: Attempt) -> str | None:
-    code = without_comments(attempt.text)
-    size = r"\s*(?:[mnk]|[MNK][RC]|depth|width|height)\s*"
-    call = rf"\b(memset|memcpy|malloc|aligned_alloc)\s*\((?:[^;]*,)?{size}(?:\*{size})*\)\s*;"
-    if not (found := re.search(call, code)):
-        return None
-    line = attempt.text.count("\n", 0, found.start()) + 1
-    return (
-        f"{found[1]} counts bytes, and line {line} gives it a number of floats. Multiply that by "
-        f"sizeof(float).\n{attempt.quote(line)}"
-    )
-
-
-def _unwritten(attempt: Attempt) -> str | None:
-    code = without_comments(attempt.text)
-    for name in (name for stage in STAGES for name in stage.adds):
-        if mentions(code, name) > 1 and re.search(rf"void {name}\([^()]*\)\s*\{{\s*\}}", code):
-            return f"{name} is called, but its body is still empty."
-    return None
+    for pattern, text in SLIPS.items():
+        if found := re.search(pattern, without_comments(attempt.text)):
+            line = attempt.text.count("\n", 0, found.start()) + 1
+            return f"{text.format(found[1], line)}\n{attempt.quote(line)}"
+    return misfit(attempt)
 
 
 def misfit(attempt: Attempt) -> str | None:
@@ -160,35 +172,10 @@ def misfit(attempt: Attempt) -> str | None:
     return None
 
 
-def _race(attempt: Attempt, timed: bool) -> str | None:
-    in_turn, parallel = re.subn(r"(?m)^[ \t]*#\s*pragma\s+omp\b.*", "", attempt.text)
-    if not parallel or not attempt.edited(in_turn).grade(timed).ok:
-        return None
-    return (
-        "a race. It is right without the pragma, so threads write to the same memory. Is a buffer "
-        "or an index static, or declared outside the parallel loop?"
-    )
-
-
-def _shares(attempt: Attempt) -> str | None:
-    one_share, shared = re.subn(r"\bomp_get_max_threads\s*\(\s*\)", "1", attempt.text)
-    if not shared or not attempt.edited(one_share).grade(timed=False).ok:
-        return None
-    return (
-        "the shares. It is right with one share. Does each row belong to exactly one, even when m "
-        "is no multiple of their number? Do both a and c move on to a share's first row?"
-    )
-
-
-def _edges(attempt: Attempt) -> str | None:
-    """Before the track has tiles, and once it has threads, the general diagnosis says more."""
-    if attempt.stage.multiple_of > 1 or attempt.stage.threaded or "MR" not in attempt.sizes:
-        return None
-    on_whole_tiles = replace(attempt, stage=replace(attempt.stage, multiple_of=WHOLE_TILES))
-    if not on_whole_tiles.grade(timed=False).ok:
-        return None
-    return (
-        f"an edge. It is right when m, n and k are multiples of {WHOLE_TILES}. A tile with fewer "
-        "than MR rows or NR columns must get padded operands, and only its real part may be added "
-        "to C. Try the case above on paper."
-    )
+def _in_the_threads(attempt: Attempt, timed: bool) -> str | None:
+    """If it failed only when it was `timed`, an edit must mend that too."""
+    for (pattern, replacement), cause in WITHOUT_THREADS.items():
+        text = re.sub(pattern, replacement, attempt.text)
+        if text != attempt.text and attempt.edited(text).grade(timed).ok:
+            return cause
+    return None

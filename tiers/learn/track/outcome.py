@@ -3,19 +3,14 @@
 import textwrap
 from dataclasses import dataclass, replace
 
-from tiers.grading.grade import Grade
 from tiers.grading.isolation import HandInError
 from tiers.grading.languages.source import NO_OPENMP
 from tiers.learn.charts import number
-from tiers.learn.track import mistakes
+from tiers.learn.track import mistakes, speed
 from tiers.learn.track.attempt import Attempt
-from tiers.learn.track.estimate import Estimate
-from tiers.learn.track.progress import Speed, percent
-from tiers.learn.track.sanitizer import NO_SANITIZER, has_sanitizer
+from tiers.learn.track.speed import Estimate, Speed, percent
 from tiers.learn.track.stages import STAGES, Stage
 
-HEADLINES = {"error": "it does not compile", "crash": "it crashed", "timeout": "it did not finish"}
-MOST_TIMINGS = 4
 TOO_BUSY = (
     "The machine is too busy to tell whether that reaches the goal. Close other programs, and "
     "check again."
@@ -60,61 +55,54 @@ def judge(attempt: Attempt, timed: bool) -> Outcome:
     """Check and time a file, and explain a mistake or a missed speed."""
     stage, run = attempt.stage, attempt.faulty_run
 
-    def wrong(headline: str, why: str) -> Outcome:
-        return Outcome(stage, False, None, f"{headline}.\n{why}")
+    def wrong(text: str) -> Outcome:
+        return Outcome(stage, False, None, _wrapped(text))
 
-    if run and run.endless:  # The check below would say so only at its time limit.
-        return wrong(HEADLINES["timeout"], _wrapped(mistakes.explain_run(attempt, run)))
-    grade = attempt.grade(timed and not run)
-    lacks, untraced = None, ""
-    if grade.ok and not run:
-        try:
-            lacks = attempt.missing_idea()
-        except HandInError as error:
-            untraced = f"It could not be traced, so only its speed is judged: {error}"
-        grade = grade if lacks else _settled(attempt, grade)
-    verdict, too_slow = grade.verdict, "did not finish" in grade.note
-    if verdict.status == "error":
-        brief = NO_OPENMP in verdict.message or not verdict.details
-        return wrong(HEADLINES["error"], verdict.message if brief else verdict.details)
-    if not grade.ok and not too_slow:
-        headline = HEADLINES.get(verdict.status, "not right yet")
-        note = "" if has_sanitizer() else f"\n{NO_SANITIZER}"
-        return wrong(headline, _wrapped(mistakes.explain(attempt, grade) + note))
+    if run and run.endless:  # The check would say so only at its time limit.
+        return wrong(mistakes.explain_run(attempt, run))
+    grade = attempt.grade(timed=False)
+    if (verdict := grade.verdict).status == "error":
+        why = verdict.message if NO_OPENMP in verdict.message else verdict.details
+        return Outcome(stage, False, None, f"it does not compile.\n{why or verdict.message}")
+    if not grade.ok:
+        return wrong(mistakes.explain(attempt, grade))
     if run:
-        headline = "the products are right, but it misuses memory, and so may crash"
-        return wrong(headline, _wrapped(mistakes.explain_run(attempt, run)))
+        return wrong(mistakes.explain_run(attempt, run))
 
-    lines = [f"right in {verdict.cases} cases."]
-    lines += [f"Warning: {x}" for x in (mistakes.misfit(attempt), untraced) if x]
-    estimate = Estimate.of(grade.records) if grade.share else None
-    reached = bool(estimate and not lacks and estimate.reaches(stage.goal))
+    lines, lacks, estimate = [f"right in {verdict.cases} cases."], None, None
+    if misfit := mistakes.misfit(attempt):
+        lines.append(f"Warning: {misfit}")
+    try:
+        lacks = attempt.missing_idea()
+    except HandInError as error:
+        lines.append(f"Warning: It could not be traced, so only its speed is judged: {error}")
     if timed:
-        lines.append(f"Speed: {_speed(attempt, estimate) if estimate else 'too slow to be timed.'}")
+        time = speed.time_briefly if lacks else speed.time_until_clear
+        grade = replace(grade, records=time(attempt.hand_in, stage, attempt.threads))
+        if grade.share:
+            lines.append(f"Speed: {_speed(attempt, estimate := Estimate.of(grade.records))}")
+        elif grade.ok or "did not finish" in grade.note:
+            lines.append("Speed: too slow to be timed.")
+        else:
+            return wrong(mistakes.explain(attempt, grade))
     if lacks:
         lines.append(f"Not done yet. {lacks}")
-    elif reached:
-        last = stage is STAGES[-1]
-        onward = "That completes the track." if last else f"Begin stage {stage.number + 1}."
-        lines.append(f"Goal reached. {onward}")
-    elif estimate and estimate.reaches(stage.goal) is None:
-        lines.append(TOO_BUSY)
     elif estimate:
+        lines.append(_what_next(attempt, estimate))
+    text, rate = _wrapped("\n".join(lines)), estimate.speed if estimate else None
+    reached = bool(estimate and not lacks and estimate.reaches(stage.goal))
+    return Outcome(stage, True, rate, text, has_idea=not lacks, reached=reached)
+
+
+def _what_next(attempt: Attempt, estimate: Estimate) -> str:
+    if (reached := estimate.reaches(attempt.stage.goal)) is None:
+        return TOO_BUSY
+    if not reached:
         cause = attempt.cause(estimate.speed.gflops if estimate.threads == 1 else None)
-        lines.append(f"Advice: {cause or NO_CAUSE}")
-    speed = estimate.speed if estimate else None
-    return Outcome(stage, True, speed, _wrapped("\n".join(lines)), grade.ok and not lacks, reached)
-
-
-def _settled(attempt: Attempt, grade: Grade) -> Grade:
-    """Time it again until it is clear whether it reaches the goal."""
-    for _ in range(MOST_TIMINGS - 1):
-        if not grade.share or Estimate.of(grade.records).is_clear(attempt.stage.goal):
-            break
-        records = attempt.time(threads := grade.records[0].threads)
-        earlier = grade.records if records[0].threads == threads else []
-        grade = replace(grade, records=earlier + records)
-    return grade
+        return f"Advice: {cause or NO_CAUSE}"
+    if attempt.stage is STAGES[-1]:
+        return "Goal reached. That completes the track."
+    return f"Goal reached. Begin stage {attempt.stage.number + 1}."
 
 
 def _speed(attempt: Attempt, estimate: Estimate) -> str:

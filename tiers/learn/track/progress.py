@@ -2,25 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from tiers.dispatch.storage import read_json, write_json
+from tiers.learn.track.speed import Speed
 from tiers.learn.track.stages import stage
 
 FORMAT, VERSION = "gemm-tiers-track", 1
-
-
-class Speed(NamedTuple):
-    """A rate, and its share of the rate of BLAS in the same run."""
-
-    gflops: float
-    share: float
-
-
-def percent(share: float) -> str:
-    """Round a share down, so that one just short of a goal never looks equal to it."""
-    tenths = int(1000 * share)
-    return f"{tenths / 10 if tenths < 100 else tenths // 10:g}%"
 
 
 @dataclass

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tiers.testing.compiler import COMMENT_OR_STRING
+
 TEXTS = Path(__file__).parent / "texts"
 #: Until a stage deals with edges, sizes are multiples of this, which every usual tile divides.
 WHOLE_TILES = 192
@@ -24,8 +26,8 @@ class Stage:
     #: The speed to reach, as a share of NumPy's BLAS on the same product and the same threads.
     goal: float
     shape: tuple[int, int, int]
-    #: The names that its starting code defines. A file that has the first needs no starting code.
-    adds: tuple[str, ...]
+    #: A name that its starting code defines. A file that has it needs no starting code.
+    adds: str
     #: Every size that it is checked on is a multiple of this.
     multiple_of: int = 1
     threaded: bool = False
@@ -52,6 +54,23 @@ class Stage:
         """Hints in Markdown, each giving away more than the last."""
         return [section.strip() for section in self._sections[2:]]
 
+    def begun(self, source: str) -> str:
+        """Return a learner's C with the starting code in it. Nothing that was there is changed."""
+        # A comment's line breaks go too, so that no line seems to end inside one.
+        code = COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), source)
+        if re.search(rf"\b{self.adds}\b", code):
+            return source
+        function = rf"(?m)^[^;{{}}#\n]*\b({self.goes_before}|gemm)\s*\([^;{{}}]*\)\s*\{{"
+        if not (header := re.search(function, code)):
+            raise ValueError("it defines no function gemm, before which the starting code would go")
+        # Go back to the end of the last declaration or directive, past the function's own comment.
+        ends = re.finditer(r"(?:[;}][ \t\r]*|#(?:.*\\\r?\n)*.*)\n", code[: header.start()])
+        place = max((end.end() for end in ends), default=0)
+        piece = f"\n{self.starting_code}" if place else f"{self.starting_code}\n"
+        if "\r\n" in source:
+            piece = piece.replace("\n", "\r\n")
+        return source[:place] + piece + source[place:]
+
     @cached_property
     def _sections(self) -> list[str]:
         (path,) = TEXTS.glob(f"{self.number}_*.md")
@@ -60,14 +79,14 @@ class Stage:
 
 # Each goal is somewhat below what the reference solution reached with AVX2 and with AVX-512.
 STAGES = (
-    Stage(1, 0.04, FEW_ROWS, ("gemm",)),
-    Stage(2, 0.14, FEW_ROWS, ("KC", "NC")),
-    Stage(3, 0.30, SQUARE, ("kernel",), WHOLE_TILES),
-    Stage(4, 0.50, SQUARE, ("vec",), WHOLE_TILES, goes_before="kernel"),
-    Stage(5, 0.60, SQUARE, ("pack_b",), WHOLE_TILES),
-    Stage(6, 0.60, RAGGED, ("edge_kernel", "pack_a")),
-    Stage(7, 0.80, RAGGED, ("two_loops", "MC")),
-    Stage(8, 0.80, RAGGED, ("five_loops",), threaded=True),
+    Stage(1, 0.04, FEW_ROWS, "gemm"),
+    Stage(2, 0.14, FEW_ROWS, "KC"),
+    Stage(3, 0.30, SQUARE, "kernel", WHOLE_TILES),
+    Stage(4, 0.50, SQUARE, "vec", WHOLE_TILES, goes_before="kernel"),
+    Stage(5, 0.60, SQUARE, "pack_b", WHOLE_TILES),
+    Stage(6, 0.60, RAGGED, "edge_kernel"),
+    Stage(7, 0.80, RAGGED, "two_loops"),
+    Stage(8, 0.80, RAGGED, "five_loops", threaded=True),
 )
 
 

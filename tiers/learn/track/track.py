@@ -6,13 +6,12 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from tiers.dispatch.storage import write_atomically
-from tiers.learn.lab import vector_registers
+from tiers.learn.compiler import vector_registers
 from tiers.learn.markdown import Markdown
 from tiers.learn.track import chart, stages
 from tiers.learn.track.attempt import Attempt
 from tiers.learn.track.outcome import Outcome, judge
 from tiers.learn.track.progress import Progress
-from tiers.learn.track.source import with_starting_code
 from tiers.learn.track.stages import STAGES, Stage
 from tiers.packed.machine import cache_sizes
 
@@ -51,7 +50,7 @@ class Track:
         # Stages that were skipped define names that this one's task speaks of.
         for each in STAGES[min(progress.stage, chosen.number - 1) : chosen.number]:
             try:
-                new = with_starting_code(new, each)
+                new = each.begun(new)
             except ValueError as error:
                 raise ValueError(f"cannot add to {self.path}: {error}.") from None
         if new != old:
