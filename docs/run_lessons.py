@@ -31,6 +31,8 @@ SOLUTION = re.compile(
     r"^## (\d[\w.]+) (?:(?!^## ).)*?^```(?:python|ipython3)\n(.*?)^```", re.M | re.S
 )
 COLAB = "# Only for Google Colab"
+#: Nobody sees the figures of the solutions, so they are made but not rendered.
+TEXT_ONLY = 'get_ipython().display_formatter.active_types = ["text/plain"]'
 CELL_SECONDS = 600
 
 
@@ -72,6 +74,7 @@ def run(lesson: Path) -> NotebookNode:
     unsolved, length = checks(notebook), len(notebook.cells)
     if unsolved.keys() != answers.keys():
         raise LessonError(f"it has exercises {list(unsolved)}, but solutions {list(answers)}")
+    notebook.cells.append(nbformat.v4.new_code_cell(TEXT_ONLY))
     for number, check in unsolved.items():
         notebook.cells += map(nbformat.v4.new_code_cell, (answers[number], check.source))
 

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from tiers.bench.timing import Effort, race
 from tiers.testing.frames import aligned
 
-#: A turn lasts 30 ms, or a few calls. One of over half a second is not repeated.
-EFFORT = Effort(block_seconds=0.03, longest_block_seconds=0.3, budget_seconds=1, least_rounds=0)
+#: A turn lasts 15 ms, or a few calls. One of over half a second is not repeated.
+EFFORT = Effort(block_seconds=0.015, longest_block_seconds=0.3, budget_seconds=1, least_rounds=0)
 
 
 def best_time(function: Callable[..., object], /, *args: Any, **options: Any) -> float:
@@ -21,7 +21,8 @@ def best_time(function: Callable[..., object], /, *args: Any, **options: Any) ->
 
 def best_times(ways: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
     """Return `best_time` for each function. They take turns, so a slow spell falls on all alike."""
-    effort = EFFORT._replace(rounds=rounds, least_rounds=rounds - 1)
+    # The rounds repeat a slow call, so one turn need not.
+    effort = EFFORT._replace(rounds=rounds, least_rounds=rounds - 1, longest_block_seconds=0)
     return dict(zip(ways, race(ways.values(), effort), strict=True))
 
 
