@@ -32,6 +32,12 @@ def test_the_shape_chooses_the_split(split):
     assert_array_equal(tiers.gemm(a, b, c, out=c, threads=4, tier="packed"), wanted)
 
 
+def test_threads_share_no_row_of_a_square_result_unless_k_repays_that():
+    x = np.empty((1024, 1024), np.float32)
+    assert tiers.explain(x[:, :16], x[:16].copy(), threads=2, tier="packed").split == "rows"
+    assert tiers.explain(x, x.copy(), threads=2, tier="packed").split == "columns"
+
+
 def test_the_parts_of_a_long_k_may_be_cut_between_blocks():
     for k in (70_001, 100_000, 131_073):
         a, b = (whole_numbers((k,), "float64", seed) for seed in (1, 2))

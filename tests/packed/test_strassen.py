@@ -55,6 +55,28 @@ def test_integers_of_any_size_take_it_unasked_and_are_exact(variant, dtype, rng)
     assert_array_equal(gemm_on(variant, a, b), a @ b)
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("levels", SIDES)
+@pytest.mark.parametrize("other", ["complex64", "float32", "int8", ">c16"])
+def test_a_complex_product_takes_operands_of_any_dtype(variant, levels, other):
+    m, n, k = SIDES[levels]
+    a = whole_numbers((m, k), np.dtype(other).name, 0).astype(other)
+    b = whole_numbers((k, n), "complex128", 1)
+    options = {"compute": "strassen", "out_dtype": "complex128"}
+    assert explain_on(variant, a, b, **options).kernel == "three_real_tile<complex128>"
+    assert_array_equal(gemm_on(variant, a, b, **options), a @ b)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("levels", SIDES)
+def test_the_bits_do_not_depend_on_the_threads(dtype, levels, rng):
+    m, n, k = SIDES[levels]
+    a, b = fractions((m, k), dtype, rng), fractions((k, n), dtype, rng)
+    one, *more = (tiers.gemm(a, b, compute="strassen", threads=x, tier="packed") for x in (1, 2, 5))
+    for result in more:
+        assert_array_equal(result, one)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_floats_take_it_only_if_permitted(dtype, rng):
     a, b = fractions((2, 64, 64), dtype, rng)
@@ -96,3 +118,14 @@ def test_the_workspace_stays_small():
         plan = tiers.explain(x, x[1:].T, compute="strassen", threads=1, tier="packed")
     assert plan.path == "strassen"
     assert plan.workspace_bytes < 16 << 20
+
+
+@pytest.mark.parametrize("record", RECORDS)
+@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
+def test_no_size_takes_more_than_the_limit_of_a_thread(record, dtype):
+    for side in (1024, 2047, 2048, 8192):
+        x = np.broadcast_to(np.array(2**30, dtype), (side, side))
+        with planning(cpu=record):
+            plan = tiers.explain(x, x[1:].T, compute="strassen", threads=1, tier="packed")
+        assert plan.workspace_bytes < 24 << 20
+    assert plan.path == "strassen"

@@ -1,4 +1,4 @@
-# Packed sizes, from the sizes of the caches that the blocks must stay in.
+# Block sizes, from the sizes of the caches that the blocks must stay in.
 #
 # A `Family` describes a micro-kernel. All that matters here is its tile, mr x nr, and the bytes in
 # a packed element of a and of b. A strip is a row of tiles: one run of the innermost loop.
@@ -7,7 +7,9 @@
 # other operand and the result pass through it too. They need not be exact: on a Zen 5, half or
 # twice this kc changes the speed by 6% at most.
 
-from tiers.packed.lesson.contract cimport BUFFER_LIMIT, BlockSizes, even_step, round_down
+from tiers.packed.lesson.contract cimport (
+    BUFFER_LIMIT, LONGEST_SLIVER, BlockSizes, even_step, round_down,
+)
 from tiers.packed.plan.plan cimport Family
 
 
@@ -17,9 +19,8 @@ cdef public Py_ssize_t depth_for_l1(const Family* family) noexcept:
     Deeper is better until then, since the result is read and written once for each kc steps.
     """
     cdef Py_ssize_t for_a = cpu.l1 * 9 // 16 // (family.mr * family.a_bytes)
-    # Wide tiles meet another limit first: L2 must hold several slivers of b. Slivers of over
-    # 128 KiB lost 10 to 17% on an Emerald Rapids, though its L2 holds them.
-    cdef Py_ssize_t for_b = min(cpu.l2 // 8, 128 << 10) // (family.nr * family.b_bytes)
+    # Wide tiles meet another limit first: L2 must hold several slivers of b.
+    cdef Py_ssize_t for_b = min(cpu.l2 // 8, LONGEST_SLIVER) // (family.nr * family.b_bytes)
     return round_down(min(for_a, for_b), 16)
 
 

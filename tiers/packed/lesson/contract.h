@@ -66,7 +66,8 @@ typedef struct {
 enum {
     CACHE_LINE = 64,
     DEPTH_SLACK = 16,       /* A packed row or sliver may run this many elements past its depth. */
-    BUFFER_LIMIT = 8 << 20, /* No buffer of a thread is bigger than this, and a thread has three. */
+    BUFFER_LIMIT = 8 << 20, /* A thread's three buffers hold at most this much each, on average. */
+    LONGEST_SLIVER = 128 << 10, /* More bytes lost 10 to 17% on an Emerald Rapids, even in L2. */
 };
 
 /* Ask for `count` cache lines, `stride` apart, and go on without waiting. Any address will do. */

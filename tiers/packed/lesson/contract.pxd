@@ -43,7 +43,7 @@ cdef extern from "tiers/packed/lesson/contract.h" nogil:
         void* context
 
     enum:
-        CACHE_LINE, BUFFER_LIMIT
+        CACHE_LINE, BUFFER_LIMIT, LONGEST_SLIVER
 
     void prefetch(const char* first, Py_ssize_t count, Py_ssize_t stride)
     Py_ssize_t round_down(Py_ssize_t x, Py_ssize_t unit)

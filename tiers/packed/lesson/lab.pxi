@@ -12,7 +12,7 @@ def multiply(
     """Return ``a @ b`` for float32 or float64 matrices.
 
     `kernel` is the address of a ``void kernel(const Tile *)``, as contract.h describes it,
-    for tiles of up to `mr` x `nr`. Without one, `variant`'s own kernel runs. Packed sizes that are
+    for tiles of up to `mr` x `nr`. Without one, `variant`'s own kernel runs. Block sizes that are
     not given come from the caches. With ``pack=False`` the kernel reads the operands in place.
     """
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)

@@ -2,8 +2,8 @@
 //
 // Cut a, b and the result into quarters. The plain way takes 8 products of quarters. Strassen's
 // takes 7, each of a sum of quarters of a by a sum of quarters of b, and adds each to some quarters
-// of the result. A second level does the same to those 7, and takes 49 in place of 64. Likewise, a
-// complex product needs only 3 real ones in place of 4.
+// of the result. A second level does the same to those 7, and takes 49 in place of 64. At any
+// level, a complex product needs only 3 real ones in place of 4: see shared/three_real.h.
 //
 // Each small product runs in the five loops, with its sums fused into packing, so the workspace
 // stays small (Huang, Smith, Henry and van de Geijn, "Strassen's algorithm reloaded"). A panel of
@@ -26,21 +26,13 @@ constexpr signed char STRASSEN[7][3][4] = {
     {{1, 1, 0, 0}, {0, 0, 0, 1}, {-1, 1, 0, 0}},  {{-1, 0, 1, 0}, {1, 1, 0, 0}, {0, 0, 0, 1}},
     {{0, 1, 0, -1}, {0, 0, 1, 1}, {1, 0, 0, 0}},
 };
-// The same for the real and the imaginary part of complex matrices.
-constexpr signed char THREE_REAL[3][3][2] = {
-    {{1, 0}, {1, 0}, {1, -1}}, {{0, 1}, {0, 1}, {-1, -1}}, {{1, 1}, {1, 1}, {0, 1}},
-};
 
 // The terms of a, b or the result in one small product. Each digit of `number`, in base 7, picks a
-// row of STRASSEN for one level. `real` picks a row of THREE_REAL, if the product is complex.
-inline Terms terms_of(const Plan &plan, const Product &small, int role, int number, int real) {
+// row of STRASSEN for one level.
+inline Terms terms_of(const Plan &plan, const Product &small, int role, int number) {
     const int down = role == ROLE_B ? 2 : 0, across = role == ROLE_A ? 2 : 1;  // of m, n and k
     const ptrdiff_t sizes[] = {small.m, small.n, small.k};
     const Matrix &x = small.matrix[role];
-    int parts[2] = {1, 1};
-    if (kind(x.dtype) == COMPLEX)
-        parts[0] = THREE_REAL[real][role][0], parts[1] = THREE_REAL[real][role][1];
-    if (x.conjugate) parts[1] = -parts[1];
     Terms terms = {};
     for (int side = 1 << plan.levels, piece = 0; piece < side * side; piece++) {
         const int row = piece / side, col = piece % side;
@@ -48,10 +40,9 @@ inline Terms terms_of(const Plan &plan, const Product &small, int role, int numb
         for (int level = 0, digits = number; level < plan.levels; level++, digits /= 7)
             sign *= STRASSEN[digits % 7][role][2 * (row >> level & 1) + (col >> level & 1)];
         const ptrdiff_t i = row * sizes[down], j = col * sizes[across];
-        Term term = {x, plan.whole[down] - i, plan.whole[across] - j,
-                     {sign * parts[0], sign * parts[1]}, piece};
+        Term term = {x, plan.whole[down] - i, plan.whole[across] - j, sign, piece};
         if (!sign || term.rows <= 0 || term.cols <= 0) continue;
-        term.x.data = address(&x, i, j), term.x.conjugate = false;
+        term.x.data = address(&x, i, j);
         terms.term[terms.count++] = term;
     }
     return terms;
@@ -74,18 +65,18 @@ void run_small_products(const Plan *plan, const Loops *given, Region region) {
     const Product &small = *context.product;
     const int products = plan->levels == 2 ? 49 : plan->levels ? 7 : 1;
     for (Region panel = region; panel.top < region.bottom; panel.top = panel.bottom) {
-        panel.bottom = min(panel.top + plan->sums_rows, region.bottom);
+        panel.bottom = min(panel.top + plan->sizes.mc, region.bottom);
         uint32_t written = 0;
-        for (int number = 0; number < products; number++)
-            for (int real = 0; real < (Parts == 2 ? 3 : 1); real++) {
-                Terms a = terms_of(*plan, small, ROLE_A, number, real);
-                Terms b = terms_of(*plan, small, ROLE_B, number, real);
-                const Terms c = terms_of(*plan, small, ROLE_OUT, number, real);
-                Loops loops = *given;
-                loops.a = &a, loops.b = &b, b.left = region.left, b.right = region.right;
-                five_loops(&loops, panel);
-                add_to_terms<T, Parts>(c, panel, context.sums, plan->sums_stride, written);
-            }
+        for (int number = 0; number < products; number++) {
+            Terms a = terms_of(*plan, small, ROLE_A, number);
+            Terms b = terms_of(*plan, small, ROLE_B, number);
+            Loops loops = *given;
+            loops.a = &a, loops.b = &b, b.left = region.left, b.right = region.right;
+            five_loops(&loops, panel);
+            if (plan->levels)
+                add_to_terms<T, Parts>(terms_of(*plan, small, ROLE_OUT, number), panel,
+                                       context.sums, plan->sums_stride, written);
+        }
         if (plan->finish) finish_pieces(*plan, small, panel);
     }
 }
@@ -105,9 +96,6 @@ struct Strassen : Request {
         const bool same_type = kind(out.dtype) == kind(family.sums) && itemsize(out.dtype) == size;
         if (!same_type || out.swapped || out.col_stride != size || call.out_is_c)
             return "the result cannot hold the sums";
-        if (is_complex() &&
-            (a.dtype != out.dtype || b.dtype != out.dtype || a.swapped || b.swapped))
-            return "a and b are not both of the result's complex dtype";
         return nullptr;
     }
 
@@ -121,7 +109,7 @@ struct Strassen : Request {
     }
 
     Why loses() const {
-        const bool three_pay = is_complex() && min(m, min(n, k)) >= cpu.strassen_side / 4;
+        const bool three_pay = is_complex() && min(m, min(n, k)) >= cpu.strassen_side / 8;
         return levels() || three_pay ? nullptr : "it is too small to repay the additions";
     }
 
@@ -139,34 +127,46 @@ struct Strassen : Request {
         return top >= BIAS ? "a value is not finite, or is large enough to overflow" : nullptr;
     }
 
+    // Each panel packs all its sums anew, so it is as large as a thread's buffers allow.
+    static constexpr ptrdiff_t COLUMNS = 1024;
+
+    // Blocks are deeper than usual, since the sums lie in L3 and a complex tile starts the
+    // micro-kernel three times. A block of b is then a few slivers, which take over half of L2.
+    template <class F, class T = typename F::Op::Lane>
+    BlockSizes deep_sizes(const Product &small) const {
+        constexpr ptrdiff_t DEEPEST = sizeof(T) == 8 ? 352 : 1024 / F::PARTS, WIDTH = NR<Plain<T>>;
+        const ptrdiff_t elements = cpu.l2 * 9 / 16 / (PLANES<F> * sizeof(T));
+        const ptrdiff_t fits = min(elements / (3 * WIDTH), LONGEST_SLIVER / SLIVER_STRIDE);
+        const ptrdiff_t kc = even_step(small.k, round_down(min(fits, DEEPEST), 16), 16);
+        const ptrdiff_t rows = levels() ? BUFFER_LIMIT / COLUMNS / size : COLUMNS;
+        const ptrdiff_t mc = even_step(small.m, round_up(rows, MR), MR);
+        return {MR, WIDTH, mc, kc, round_down(elements / kc, WIDTH)};
+    }
+
     template <class F>
     void offer(Plan &plan) const {
         using T = typename F::Op::Lane;
-        const Family &real = plan.isa->usual[!is_complex() ? family.sums
-                                             : size == 8   ? DT_FLOAT32
-                                                           : DT_FLOAT64];
         plan.levels = levels(), plan.cover = run_small_products<T, F::PARTS>;
         if (has_epilogue(&product)) plan.finish = plan.isa->finish[plan.sums][plan.sums];
         plan.whole[0] = m, plan.whole[1] = n, plan.whole[2] = k;
         Product &small = plan.product;
         for (ptrdiff_t *x : {&small.m, &small.n, &small.k}) *x = ceil_div(*x, 1 << plan.levels);
-        plan.family = &real, plan.kernel = real.tile, plan.kernel_name = "microkernel";
+        if constexpr (F::ID == COMPLEXES) USE_KERNEL(three_real_tile<T>);
+        else USE_KERNEL(microkernel<Plain<T>>);
         plan.prefetches = true;
-        if constexpr (F::ID != INTEGERS)
+        if constexpr (F::ID == REALS)
             if (cpu.prefetches_in_kernel) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
         plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};
-
-        // Each panel packs all its sums anew, so it is as large as a thread's buffers allow.
-        constexpr ptrdiff_t COLUMNS = 1024, DEPTH = 768, ROWS = BUFFER_LIMIT / COLUMNS / sizeof(T);
-        const ptrdiff_t kc = even_step(small.k, min(depth_for_l1(&real), DEPTH), 16);
-        plan.sizes = sizes_for(&real, small.m, small.n, kc);
-        plan.sizes.mc = plan.sums_rows = even_step(small.m, round_up(ROWS, MR), MR);
+        const BlockSizes sizes = plan.sizes = deep_sizes<F>(small);
         plan.widest_task = COLUMNS;
-        share_work(&plan, {real.mr, real.nr, 0, true});
+        share_work(&plan, {sizes.mr, sizes.nr, 0, true});
+
+        // With no levels, the sums go straight to the result.
         const ptrdiff_t cols = limit_width(&plan, 0);
-        const ptrdiff_t depth_bytes = padded_row_bytes(kc, sizeof(T));
-        plan.a_bytes = plan.sizes.mc * depth_bytes, plan.b_bytes = (cols + real.nr) * depth_bytes;
-        plan.sums_stride = padded_row_bytes(cols, sizeof(T));
+        const ptrdiff_t depth = padded_row_bytes(PLANES<F> * plane_depth(sizes.kc), sizeof(T));
+        plan.a_bytes = sizes.mc * depth, plan.b_bytes = (cols + sizes.nr) * depth;
+        plan.sums_rows = plan.levels ? sizes.mc : 0;
+        plan.sums_stride = padded_row_bytes(cols, size);
         plan.sums_bytes = plan.sums_rows * plan.sums_stride;
         plan.workspace_bytes = plan.threads * (plan.a_bytes + plan.b_bytes + plan.sums_bytes);
     }

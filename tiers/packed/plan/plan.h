@@ -160,7 +160,7 @@ typedef struct {
    of the shortest part of k, or 0 to leave k whole. */
 typedef struct {
     ptrdiff_t row_unit, col_unit, shortest_part;
-    int coarse; /* its packing is too costly to repeat for more tasks than threads */
+    int coarse; /* its packing is so costly that tasks should be few and wide */
 } Cuts;
 
 static inline ptrdiff_t task_count(const Split *split) {

@@ -46,10 +46,17 @@ static void cut_k(Plan &plan, ptrdiff_t shortest) {
 
 // Cut the work into a task for each thread, if it has that many tiles. Return the longest task's
 // time, in multiply-adds for each step of k.
-static double share(Split &split, ptrdiff_t threads) {
+static double share(Split &split, ptrdiff_t threads, ptrdiff_t coarse_width = 0) {
     // Fetching and packing a row of a costs about as much as computing this many columns with it,
     // and likewise for a column of b, which costs more since it is usually packed.
     constexpr double ROW_COST = 8, COLUMN_COST = 16;
+    // Threads that write the same row of the result take cache lines from each other. That counts
+    // if k is short, and if a path passes over its rows often, in tasks of at most `coarse_width`.
+    constexpr ptrdiff_t SHARED_ROW_COST = 500;  // in multiply-adds
+    auto row_cost = [&](ptrdiff_t cols) {
+        return coarse_width ? 3 * ROW_COST * ceil_div(cols, coarse_width)
+                            : ROW_COST + SHARED_ROW_COST / split.k;
+    };
     // Whole items are best, since nothing is packed twice. But a few may not share out evenly.
     split.batch_parts = split.count >= 4 * threads ? threads : std::gcd(split.count, threads);
     const ptrdiff_t parts = threads / split.batch_parts;
@@ -62,7 +69,7 @@ static double share(Split &split, ptrdiff_t threads) {
         const ptrdiff_t across = min(parts / down, col_tiles);
         const double rows = min(ceil_div(row_tiles, down) * split.row_unit, split.m);
         const double cols = min(ceil_div(col_tiles, across) * split.col_unit, split.n);
-        const double time = rows * cols + ROW_COST * rows + COLUMN_COST * cols;
+        const double time = rows * cols + row_cost(cols) * rows + COLUMN_COST * cols;
         if (time < best) best = time, split.row_parts = down, split.col_parts = across;
     }
     if (split.row_parts * split.col_parts == 1) split.batch_parts = min(split.count, threads);
@@ -117,7 +124,7 @@ void share_work(Plan *plan, Cuts cuts) {
     const double useful = min<double>(plan->work / plan->cpu->work_per_thread, MAX_THREADS);
     const ptrdiff_t threads = min<ptrdiff_t>(allowed_threads(plan->max_threads), useful);
     if (threads <= 1) return;
-    share(split, max<ptrdiff_t>(threads / split.k_parts, 1));
+    share(split, max<ptrdiff_t>(threads / split.k_parts, 1), cuts.coarse * plan->widest_task);
     plan->threads = min(threads, task_count(&split));
     if (plan->threads == 1) return;
     // A b that the batch shares would be packed again by each further task.

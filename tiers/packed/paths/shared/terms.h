@@ -2,15 +2,15 @@
 // multiplications for additions. Both wait for memory, so both go along its rows.
 #pragma once
 #include "../../formats/packers.h"
+#include "three_real.h"
 
 namespace {
 
-// A matrix in a sum, which counts as 0 beyond its rows and columns. If it is complex, each of its
-// parts has its own sign, which may be 0, and the sum is real.
+// A matrix in a sum, which counts as 0 beyond its rows and columns.
 struct Term {
     Matrix x;
     ptrdiff_t rows, cols;
-    int sign[2];
+    int sign;
     int piece;  // its number among the pieces of the whole matrix
 };
 
@@ -23,22 +23,6 @@ struct Terms : Operand {
     const Term *begin() const { return term; }
     const Term *end() const { return term + count; }
 };
-
-// A term's signs, for each lane of a vector of its numbers.
-template <class T>
-INLINE Vector<T> signs_of(const Term &term) {
-    return zip<0>(broadcast<T>(term.sign[0]), broadcast<T>(term.sign[1]),
-                  std::make_index_sequence<LANES<T>>{});
-}
-
-// Add each real part to its imaginary part, in two vectors of complex numbers.
-template <class V, size_t... Lane>
-INLINE V add_pairs(V x, V y, std::index_sequence<Lane...>) {
-    constexpr size_t N = sizeof...(Lane);
-    const V even = {(Lane < N / 2 ? x : y)[2 * Lane % N]...};
-    const V odd = {(Lane < N / 2 ? x : y)[2 * Lane % N + 1]...};
-    return even + odd;
-}
 
 // Terms are added a patch at a time, which is small enough to be copied into L1 if need be.
 constexpr ptrdiff_t PATCH_BYTES = 8192;
@@ -65,20 +49,20 @@ NOINLINE Patch patch_of(const Term &term, Region at, char *copy) {
 
 // Add up the block at (i, j), and store each vector of sums at place(row, col). Those count from
 // the block's corner. Rows are rounded up to whole steps, which are a cache line of sums at most.
+// Complex sums are stored as three planes, `apart` bytes apart.
 template <class F, class Place>
 INLINE void add_up(const Terms &terms, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols,
-                   Place place) {
+                   Place place, ptrdiff_t apart) {
     using T = typename F::Op::Lane;
     using Element = typename F::Element;
     using V = Vector<T>;
     constexpr ptrdiff_t VECTORS = VECTOR_BYTES < CACHE_LINE ? 2 : 1, STEP = VECTORS * LANES<T>;
     constexpr ptrdiff_t PATCH = PATCH_BYTES / sizeof(Element);
-    constexpr auto lanes = std::make_index_sequence<LANES<T>>{};
     alignas(64) char copies[MOST_TERMS][PATCH_BYTES];
     Patch patches[MOST_TERMS];
     V signs[MOST_TERMS];
     const int count = terms.count;
-    for (int t = 0; t < count; t++) signs[t] = signs_of<T>(terms.term[t]);
+    for (int t = 0; t < count; t++) signs[t] = broadcast<T>(terms.term[t].sign);
     // A patch lies along the source's memory: it is one sliver wide, or as wide as can be.
     cols = round_up(cols, STEP);
     const ptrdiff_t width = is_column_major(&terms.term[0].x) ? NR<Plain<T>> : min(cols, PATCH);
@@ -101,7 +85,7 @@ INLINE void add_up(const Terms &terms, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
                     char *to = place(top + row, left + col);
                     UNROLLED for (int v = 0; v < VECTORS; v++, to += sizeof(V))
                         if constexpr (F::PARTS == 1) store(to, sum[v]);
-                        else store(to, add_pairs(sum[2 * v], sum[2 * v + 1], lanes));
+                        else store_planes<T>(to, apart, sum[2 * v], sum[2 * v + 1]);
                 }
         }
 }
@@ -109,9 +93,9 @@ INLINE void add_up(const Terms &terms, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
 template <class F, class T = typename F::Op::Lane>
 Packed pack_sum_of_rows(const Operand *a, ptrdiff_t i, ptrdiff_t p, ptrdiff_t rows, ptrdiff_t depth,
                         char *buffer) {
-    const ptrdiff_t stride = padded_row_bytes(depth, sizeof(T));
-    add_up<F>(*(const Terms *)a, i, p, rows, depth,
-              [=](size_t row, size_t col) { return buffer + row * stride + col * sizeof(T); });
+    const ptrdiff_t stride = padded_row_bytes(PLANES<F> * plane_depth(depth), sizeof(T));
+    auto place = [=](size_t row, size_t col) { return buffer + row * stride + col * sizeof(T); };
+    add_up<F>(*(const Terms *)a, i, p, rows, depth, place, plane_depth(depth) * sizeof(T));
     return {buffer, stride, sizeof(T)};
 }
 
@@ -122,40 +106,38 @@ Packed pack_sum_of_slivers(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdiff_t
                            char *buffer) {
     constexpr size_t WIDTH = NR<Plain<T>>;
     const Terms &terms = *(const Terms *)b;
-    const ptrdiff_t step = (depth + 1) * SLIVER_STRIDE;
+    const ptrdiff_t apart = plane_depth(depth) * SLIVER_STRIDE;
+    const ptrdiff_t step = PLANES<F> * apart + SLIVER_STRIDE;
     auto place = [=](size_t row, size_t col) {
         return buffer + col / WIDTH * step + row * SLIVER_STRIDE + col % WIDTH * sizeof(T);
     };
-    if (j == terms.left) add_up<F>(terms, p, j, depth, terms.right - j, place);
+    if (j == terms.left) add_up<F>(terms, p, j, depth, terms.right - j, place, apart);
     return {place(0, j - terms.left), SLIVER_STRIDE, step};
 }
 
-// Add n sums to a row of the result, whose element is Parts numbers of type T. If nothing has been
-// written there yet, store them. The next row lies `ahead` bytes on.
-template <class T, int Parts>
-INLINE void add_to_row(char *to, const char *sums, ptrdiff_t n, Vector<T> signs, bool adds,
-                       ptrdiff_t ahead) {
-    using V = Vector<T>;
-    constexpr auto lanes = std::make_index_sequence<LANES<T>>{};
-    for (ptrdiff_t v = 0, left = Parts * n; left > 0; v++, left -= LANES<T>, to += sizeof(V)) {
-        V x = load<V>(sums + v / Parts * sizeof(V));
-        if (Parts == 2) x = v % 2 ? zip<1>(x, x, lanes) : zip<0>(x, x, lanes);
-        __builtin_prefetch(to + ahead, 0, 2);
-        if (left >= LANES<T>) store(to, multiply_add(x, signs, adds ? load<V>(to) : V{}));
-        else store_part<T>(to, multiply_add(x, signs, adds ? load_part<T>(to, left) : V{}), left);
-    }
-}
-
-// Add the sums of `part` of a small product to each term. `written` has a bit for each piece.
+// Add the sums of `part` of a small product to each term, or store them in one that `written` has
+// no bit for. An element is Parts numbers of type T.
 template <class T, int Parts>
 void add_to_terms(const Terms &terms, Region part, const char *sums, ptrdiff_t stride,
                   uint32_t &written) {
+    using V = Vector<T>;
     for (ptrdiff_t i = part.top; i < part.bottom; i++, sums += stride)
-        for (const Term &term : terms)
-            if (i < term.rows)
-                add_to_row<T, Parts>(address(&term.x, i, part.left), sums,
-                                     min(part.right, term.cols) - part.left, signs_of<T>(term),
-                                     written >> term.piece & 1, term.x.row_stride);
+        for (const Term &term : terms) {
+            if (i >= term.rows) continue;
+            const V sign = broadcast<T>(term.sign);
+            const bool adds = written >> term.piece & 1;
+            const ptrdiff_t next_row = term.x.row_stride;
+            const char *from = sums;
+            char *to = address(&term.x, i, part.left);
+            ptrdiff_t left = Parts * (min(part.right, term.cols) - part.left);
+            for (; left >= LANES<T>; left -= LANES<T>, from += sizeof(V), to += sizeof(V)) {
+                __builtin_prefetch(to + next_row, 0, 2);
+                store(to, multiply_add(load<V>(from), sign, adds ? load<V>(to) : V{}));
+            }
+            if (left <= 0) continue;
+            const V last = multiply_add(load<V>(from), sign, adds ? load_part<T>(to, left) : V{});
+            store_part<T>(to, last, left);
+        }
     for (const Term &term : terms) written |= 1u << term.piece;
 }
 
