@@ -41,9 +41,9 @@ def test_every_decoder_gives_exact_sums_on_every_path(format, rng):
 @on_every_variant
 @in_both_modes
 @pytest.mark.parametrize(("bits", "offset"), FORMATS)
-def test_one_row_by_every_remainder_of_the_slivers(variant, compute, bits, offset, rng):
-    a = already_rounded(rng, 1, 75)
-    for n in range(3, 150, 16):
+def test_a_few_rows_by_every_remainder_of_the_slivers(variant, compute, bits, offset, rng):
+    for m, n in [*product([1], range(3, 150, 16)), *product([2, 3], [19, 83, 131])]:
+        a = already_rounded(rng, m, 75)
         w = random_blocks(rng, (75, n), bits, offset, 32 if n % 32 == 3 else 64)
         assert_same(gemm_on(variant, a, w, compute=compute), a @ w.dequantize(), f"{n} columns")
 
@@ -51,13 +51,14 @@ def test_one_row_by_every_remainder_of_the_slivers(variant, compute, bits, offse
 @on_every_variant
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("power", [-140, 79, 81, 105, 126])
-def test_one_row_keeps_the_whole_range_of_floats(variant, bits, power):
+def test_a_few_rows_keep_the_whole_range_of_floats(variant, bits, power):
     codes = np.zeros((2, 1, 128), np.uint8)
     codes[1] = (1 << bits) - 1
     scale = np.full((2, 1), 2.0 ** (-power // 2), np.float32)
     w = BlockQuantized._of_parts(Parts(bits, codes, scale), (128, 2), 0)
-    a = np.full((1, 128), 2.0**power, np.float32)
-    assert_same(gemm_on(variant, a, w), np.float32(np.float64(a) @ w.dequantize()))
+    a = np.float32([[1], [1], [2.0**power]]).repeat(128, axis=1)
+    for rows in (a[2:], a[1:], a):
+        assert_same(gemm_on(variant, rows, w), np.float32(np.float64(rows) @ w.dequantize()))
 
 
 @on_every_variant
@@ -162,7 +163,7 @@ def test_the_largest_and_smallest_floats_are_rounded_without_overflow(variant):
 
 @in_both_modes
 def test_bits_do_not_depend_on_the_threads(compute, rng):
-    for m, n, k in [(1, 1000, 1500), (8, 500, 700), (30, 17, 5000), (100, 300, 300)]:
+    for m, n, k in [(1, 1000, 1500), (3, 900, 900), (8, 500, 700), (30, 17, 5000), (100, 300, 300)]:
         a, w = rng.standard_normal((m, k), np.float32), random_blocks(rng, (k, n), factor=0.1)
         one, *more = (gemm(a, w, compute=compute, threads=threads) for threads in (1, 2, 3))
         for result in more:

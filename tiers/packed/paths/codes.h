@@ -56,49 +56,60 @@ void multiply_floats(const Tile *tile) {
 INLINE Words byte_to_top(Words x, int i) { return x << (24 - 8 * i) & 0xff000000; }
 #endif
 
-// For one row, dequantizing is most of the work, and without an offset this does less of that. It
-// leaves a signed code in the top byte of its word, where it counts 2^24 times too much, and
-// applies that factor and the scale once, to the sum of a run.
-template <class D, bool Offsets>
+// For up to three rows, dequantizing is most of the work, and without an offset this does less of
+// that. It leaves a signed code in the top byte of its word, where it counts 2^24 times too much,
+// and applies that factor and the scale once, to the sum of a run.
+template <class D, bool Offsets, int Rows = 1>
 NOINLINE void float_streams(const Tile tile, const Records b) {
-    for_each_run<D, 1>(tile, b, [&](auto &rows, auto &runs, Floats *totals) INLINE_LAMBDA {
-        const char *a = rows[0];
+    constexpr int SUMS = Rows * STREAM_VECTORS, TURNS = SUMS < 4 ? 2 : 1;
+    for_each_run<D, Rows>(tile, b, [&](auto &rows, auto &runs, Floats *totals) INLINE_LAMBDA {
         Numbers numbers[STREAM_VECTORS];
         UNROLLED for (int v = 0; v < STREAM_VECTORS; v++)
             if (Offsets) numbers[v] = runs[v].template numbers<D>(b.format);
-        Floats sums[STREAM_VECTORS][2] = {};
-        NOT_UNROLLED for (size_t pair = 0; pair < D::LENGTH / 8; pair++)
-            UNROLLED for (int step = 0; step < 8; step++, a += sizeof(float))
+        Floats sums[SUMS][2] = {};  // Few sums would wait for each other, so they take turns.
+        NOT_UNROLLED for (size_t pair = 0, at = 0; pair < D::LENGTH / 8; pair++)
+            UNROLLED for (int step = 0; step < 8; step++, at += sizeof(float))
                 UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
                     const Words quad = D::quad(runs[v].words(), 2 * pair + step / 4);
                     const Words top = byte_to_top(add_to_bytes(quad, -MIDDLE<D::BITS>), step % 4);
                     const Floats weights = Offsets ? dequantize<true>(numbers[v], quad, step % 4)
                                                    : to_floats((Ints)top);
-                    Floats &sum = sums[v][step % 2];
-                    sum = multiply_add(broadcast(load<float>(a)), weights, sum);
+                    UNROLLED for (int i = 0; i < Rows; i++) {
+                        Floats &sum = sums[i * STREAM_VECTORS + v][step % TURNS];
+                        sum = multiply_add(broadcast(load<float>(rows[i] + at)), weights, sum);
+                    }
                 }
         UNROLLED for (int v = 0; v < STREAM_VECTORS; v++) {
-            const Floats sum = sums[v][0] + sums[v][1];
             if (!Offsets) numbers[v] = runs[v].template numbers<D>(b.format);  // to spare registers
-            totals[v] = Offsets ? totals[v] + sum
-                                : multiply_add(sum * 0x1p-24f, numbers[v].scale, totals[v]);
+            UNROLLED for (int t = v; t < SUMS; t += STREAM_VECTORS) {
+                const Floats sum = sums[t][0] + sums[t][1];
+                totals[t] = Offsets ? totals[t] + sum
+                                    : multiply_add(sum * 0x1p-24f, numbers[v].scale, totals[t]);
+            }
         }
     });
 }
 
 template <class F>
-void one_row_of_floats(const Tile *tile) {
+void few_rows_of_floats(const Tile *tile) {
     // A run's sum is up to 2^36 times the largest element of a, and must not overflow.
     int too_large = 0;
-    for (ptrdiff_t p = 0; p < tile->depth; p++)
-        too_large |= __builtin_fabsf(load<float>(tile->a + p * sizeof(float))) > 0x1p80f;
+    for (ptrdiff_t i = 0; i < tile->rows; i++) {
+        const char *row = tile->a + i * tile->a_stride;
+        for (ptrdiff_t p = 0; p < tile->depth; p++)
+            too_large |= __builtin_fabsf(load<float>(row + p * sizeof(float))) > 0x1p80f;
+    }
     if (too_large) return multiply_floats<F>(tile);
     const Records b = records_of(*tile);
     with_decoder(b.format, [&](auto decoder) {
         using D = decltype(decoder);
-        if (!b.format.offset) float_streams<D, false>(*tile, b);
-        else if constexpr (IS_PLAIN<D>) float_streams<D, true>(*tile, b);
-        else multiply_floats<F>(tile);
+        if (tile->rows == 1 && !b.format.offset) return float_streams<D, false>(*tile, b);
+        if constexpr (IS_PLAIN<D>) {
+            if (tile->rows == 1) return float_streams<D, true>(*tile, b);
+            if (tile->rows == 2 && !b.format.offset) return float_streams<D, false, 2>(*tile, b);
+            if (tile->rows == 3 && !b.format.offset) return float_streams<D, false, 3>(*tile, b);
+        }
+        multiply_floats<F>(tile);
     });
 }
 
@@ -113,7 +124,7 @@ struct Codes : Weights {
     template <class F>
     void offer(Plan &plan) const {
         USE_KERNEL(multiply_floats<F>);
-        if (m == 1) USE_KERNEL(one_row_of_floats<F>);
+        if (m <= 3) USE_KERNEL(few_rows_of_floats<F>);
         plan.a = {with_decoder(product.block_format,
                                [](auto d) -> PackFn { return pack_padded_rows<d.LENGTH>; }),
                   COPY};

@@ -237,9 +237,10 @@ void few_rows_of_integers(const Tile *tile) {
     const ptrdiff_t m = product_of(*tile).m;
     with_decoder(b.format, [&](auto decoder) {
         using D = decltype(decoder);
-        if (m <= (IS_PLAIN<D> ? 2 : 3)) integer_streams<Dot, D, 1>(*tile, b);
-        else if constexpr (IS_PLAIN<D>) integer_streams<Dot, D, 4>(*tile, b);
-        else multiply_integers<Dot>(tile);
+        if (m <= (IS_PLAIN<D> ? 1 : 3)) integer_streams<Dot, D, 1>(*tile, b);
+        else if constexpr (!IS_PLAIN<D>) multiply_integers<Dot>(tile);
+        else if (m == 2) integer_streams<Dot, D, 2>(*tile, b);
+        else integer_streams<Dot, D, 4>(*tile, b);
     });
 }
 
