@@ -35,6 +35,10 @@ def configure(record, unsigned off, unsigned forced):
     cpu, paths_off, path_forced = record, off, forced
 
 
+cdef enum:
+    FEW_AXES = 2
+
+
 @cython.final
 @cython.no_gc
 cdef class PackedPlan(Plan):
@@ -42,10 +46,10 @@ cdef class PackedPlan(Plan):
 
     cdef Decisions decisions
     cdef Variant variant
-    cdef Axis one_axis  # the room of a product that has no batch
+    cdef Axis[FEW_AXES + 1] room  # for the axes of the batch, unless it has more
 
     def __dealloc__(self):
-        if self.decisions.batch.axes != &self.one_axis:
+        if self.decisions.batch.axes != self.room:
             PyMem_Free(self.decisions.batch.axes)
 
     cdef int describe(self, problem) except -1:
@@ -96,7 +100,7 @@ cdef PackedPlan blank_plan():
     global last
     if (
         Py_REFCNT(<void*>last) > 1 or last.path is not None
-        or last.decisions.batch.axes != &last.one_axis
+        or last.decisions.batch.axes != last.room
     ):
         last = PackedPlan.__new__(PackedPlan)  # Somebody holds it, or it holds more than numbers.
     else:
@@ -110,10 +114,11 @@ cdef PackedPlan read_call(Problem problem, Variant variant):
     cdef PackedPlan plan = blank_plan()
     cdef Decisions* call = &plan.decisions
     memcpy(&call.product, &problem.product, sizeof(call.product))  # `=` would copy it twice.
-    call.batch.count, call.batch.axes = problem.batch_count, &plan.one_axis
+    call.batch.count, call.batch.axes = problem.batch_count, plan.room
     if problem.batch_count > 1:
         call.batch.rank = problem.batch_rank
-        call.batch.axes = <Axis*>PyMem_Malloc((problem.batch_rank + 1) * sizeof(Axis))
+        if problem.batch_rank > FEW_AXES:
+            call.batch.axes = <Axis*>PyMem_Malloc((problem.batch_rank + 1) * sizeof(Axis))
         if call.batch.axes == NULL:
             raise MemoryError
         memcpy(call.batch.axes, problem.axes, problem.batch_rank * sizeof(Axis))

@@ -1,12 +1,11 @@
 # `Problem`: one validated call, with transposes, vectors and broadcasting turned into strides.
 
-import sys
-
 from tiers.core import hooks
 
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from tiers.core.arrays cimport empty, layout_of, strided_view
 from tiers.core.product cimport (
@@ -57,13 +56,15 @@ cdef class Problem:
         self.axes = <Axis*>PyMem_Calloc(self.batch_rank, sizeof(Axis))
         if self.axes == NULL:
             raise MemoryError
-        count = <object>1
+        cdef double count = 1  # This one cannot wrap.
+        cdef int axis
         for axis in range(self.batch_rank):
             self.axes[axis].size = self.result_shape.size[axis]
             count *= self.axes[axis].size
-        if count > sys.maxsize:
+        if count >= PY_SSIZE_T_MAX:
             raise ValueError(f"a result of shape {self.shape} is too big for any array.")
-        self.batch_count = count
+        for axis in range(self.batch_rank):
+            self.batch_count *= self.axes[axis].size
         return 0
 
     cdef int place(self, int role, object array, Axes axes, str name) except -1:
