@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 
 import tiers
-from packed.kernels import built, explain_on
+from packed.kernels import (
+    VARIANTS,
+    assert_writes_only_the_product,
+    built,
+    explain_on,
+    whole_numbers,
+)
 from tiers.bench.suite import CORE
 from tiers.packed import PATHS, planning
 from tiers.packed.cpus import RECORDS, record_for
@@ -44,6 +50,27 @@ def test_explain_names_the_kernel_and_why_each_earlier_path_declined():
     assert tuple(plan.declined) == PATHS[: PATHS.index("row streams")]
     assert plan.declined["scalars"] == "it has more than a few terms"
     assert pickle.loads(pickle.dumps(plan)).declined == plan.declined
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_tall_a_is_prefetched_only_from_beyond_l3(variant, dtype):
+    a, kernels = whole_numbers((203, 70), dtype, 0), {}
+    for l3 in (1 << 15, 1 << 20):
+        with planning(cpu=RECORDS["default"]._replace(l2=1 << 14, l3=l3), without="overlap"):
+            for n in (4, 7, 8, 10, 16, 31, 70):
+                b = whole_numbers((70, n), dtype, n)
+                assert_writes_only_the_product(variant, a, b)
+                kernels.setdefault(l3, set()).add(explain_on(variant, a, b).kernel)
+    assert kernels[1 << 15] - kernels[1 << 20] == {
+        f"fetching_{name}<{dtype}>" for name in ("strips", "tile")
+    }
+
+
+def test_one_row_reads_a_stack_of_small_matrices_in_order_if_no_cache_holds_it():
+    a, b = np.empty((4000, 1, 41), "complex64"), np.empty((4000, 41, 8), "complex64")
+    assert tiers.explain(a, b, tier="packed").path == "few rows"
+    assert tiers.explain(a[:100], b[:100], tier="packed").path == "row streams"
 
 
 def test_a_path_that_is_switched_off_gives_way_to_the_next_until_the_block_ends():

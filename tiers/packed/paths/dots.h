@@ -100,11 +100,10 @@ template <class F>
 void column_streams(const Tile *whole) {
     using T = typename F::Op::Lane;
     using V = Vector<T>;
-    constexpr int TURNS =
-        2 / F::PARTS;  // Each takes every second vector, so that there are 8 sums.
+    constexpr int TURNS = 2 / F::PARTS;  // Each takes every second vector, which makes 8 sums.
     const Tile tile = *whole;
-    const ptrdiff_t length = ceil_div(tile.cols, STREAMS),
-                    lanes = ceil_div(tile.depth * F::PARTS, F::GROUP);
+    const ptrdiff_t length = ceil_div(tile.cols, STREAMS);
+    const ptrdiff_t lanes = ceil_div(tile.depth * F::PARTS, F::GROUP);
     for (ptrdiff_t first = 0; first < length; first++) {
         const char *b[STREAMS];  // A stream that has ended repeats the last column.
         UNROLLED for (int s = 0; s < STREAMS; s++)
@@ -125,7 +124,8 @@ void column_streams(const Tile *whole) {
         UNROLLED for (int s = 0; s < STREAMS; s++) {
             if (TURNS == 2) sums[s][0][0] += sums[s][TURNS - 1][0];
             const ptrdiff_t j = first + s * length;
-            if (j < tile.cols) store_dot<T>(tile.c + j * SUM_BYTES<F>, sums[s][0], tile.accumulate);
+            if (j >= tile.cols) break;  // Without `break`, GCC makes copies of the outer loop.
+            store_dot<T>(tile.c + j * SUM_BYTES<F>, sums[s][0], tile.accumulate);
         }
     }
 }

@@ -33,16 +33,17 @@ struct FewRows : Request {
 
     // How many rows of b to read side by side.
     ptrdiff_t depth() const {
-        constexpr ptrdiff_t SHALLOW = 16, USUAL = 32, DEEP = 128;
+        constexpr ptrdiff_t FEWER = 16, USUAL = 32, DEEP = 128;
         constexpr ptrdiff_t LONG_ROW = 512, IN_L1_SETS = 6;  // bytes, and rows that share a set
         const ptrdiff_t stride = llabs(b.row_stride);
-        if (cpu.colliding_rows && collides(b)) return cpu.colliding_rows;
+        // The sums of several rows are slow to read and write, which repays a few evictions.
+        if (cpu.colliding_rows && collides(b)) return cpu.colliding_rows + (m > 2 ? 2 : 0);
         if (cpu.far_rows && b_bytes() > cpu.l3 / 8) return cpu.far_rows;
-        if (is_complex()) return collides(b) ? SHALLOW : stride > LONG_ROW ? USUAL : DEEP;
+        if (is_complex()) return collides(b) ? FEWER : stride > LONG_ROW ? USUAL : DEEP;
         if (n * size <= 2 * LONG_ROW && !collides(b)) return DEEP;
         if (stride <= LONG_ROW || 1.0 * k * stride <= cpu.l2) return USUAL;
         // b is not in L2. Read no more rows than the prefetcher can follow and L1 can hold.
-        return !collides(b) ? SHALLOW : m <= 2 ? SHALLOW / 2 : IN_L1_SETS;
+        return !collides(b) ? FEWER : m <= 2 ? FEWER / 2 : IN_L1_SETS;
     }
 
     template <class F>

@@ -194,6 +194,7 @@ struct Narrow : Request {
         if (is_native(a) && !a_in_rows()) return "it would copy a, which a tile reads in place";
         if (n > family.lanes && (k < LEAST_DEPTH || !(b_is_compact() || max(n, k) <= SMALL_SIDE)))
             return "the last vector is too small a share of the work";
+        if (n > family.lanes && a_is_far()) return "it would wait for a, which tiles prefetch";
         const bool suits_dots = is_column_major(&b) && k > DOT_DEPTH * n && m < 2 * LEAST_ROWS;
         return n <= family.lanes && suits_dots ? "dot products read this b where it lies" : nullptr;
     }

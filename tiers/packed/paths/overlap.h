@@ -171,8 +171,9 @@ struct Overlap : Request {
     template <class F>
     void offer(Plan &plan) const {
         // The next sliver is fetched while this one is used. Few rows leave little time for that,
-        // so their slivers are shallow.
-        constexpr ptrdiff_t ONE_PASS_DEPTH = 32, FEW_PASSES_DEPTH = 128, IN_ORDER_DEPTH = 4096;
+        // so their slivers are shallow, or at least fit in L1.
+        constexpr ptrdiff_t ONE_PASS_DEPTH = 32, IN_ORDER_DEPTH = 4096;
+        constexpr ptrdiff_t FEW_PASSES_DEPTH = TILE_VECTORS * VECTOR_BYTES > 128 ? 128 : 256;
         const bool in_order = product.sliver_width && m <= FEW;
         const ptrdiff_t deepest =
             m <= family.mr ? ONE_PASS_DEPTH : m <= FEW ? FEW_PASSES_DEPTH : OVERLAP_DEPTH;
@@ -184,6 +185,8 @@ struct Overlap : Request {
             else USE_KERNEL(overlap<T, decltype(x)>);
         });
         plan.a = elements_of_a(), plan.b = {product.sliver_width ? prepacked_slivers : in_place};
+        // Each sliver reads all of a from L2, where a copy lies more evenly.
+        if (m > SHORT && n >= 16 * family.nr) plan.a = {family.pack_rows, COPY};
         // Each call reads and writes all of a task's sums, so they should stay in L2. But each task
         // reads all of a, and may pack it, which these many columns repay.
         const ptrdiff_t least = a_in_rows() ? 1024 : 4096;

@@ -100,6 +100,11 @@ struct Request {
         return 1.0 * k * row <= cpu.l1 || row <= family.nr * family.b_bytes;
     }
 
+    // Whether a is tall, and its rows come from beyond L3 in runs too short for the CPU to foresee.
+    bool a_is_far() const {
+        return m > k && k * size >= 4 * CACHE_LINE && 2.0 * m * k * size > cpu.l3 && a_in_rows();
+    }
+
     // For a kernel that needs the rows of a contiguous.
     Packing rows_of_a() const {
         return a_in_rows() ? Packing{in_place, NO_COPY} : Packing{family.pack_rows, COPY};

@@ -43,13 +43,15 @@ void call_directly(const Product *first, const Axis *axis, const Plan *plan) {
 
     const ptrdiff_t a_step = axis->stride[ROLE_A], b_step = axis->stride[ROLE_B];
     const ptrdiff_t c_step = axis->stride[ROLE_OUT], m = first->m, mr = plan->sizes.mr;
-    constexpr ptrdiff_t AHEAD = 2048;
+    constexpr ptrdiff_t AHEAD = 2048, FEW_ROWS = 4, PAGE = 4096;
+    // A few rows have too little arithmetic to hide a wait, so they also prefetch larger items.
+    const ptrdiff_t largest = std::max(plan->cpu->prefetched_item, m <= FEW_ROWS ? PAGE : 0);
     const bool is_far = plan->batch.count * (a_step + b_step + c_step) > plan->cpu->l3 / 4;
     for (ptrdiff_t item = 0; item < axis->size; item++) {
         tile.a = a.data + item * a_step, tile.b = b.data + item * b_step;
         tile.c = c.data + item * c_step;
         auto fetch_next = [&](const char *x, ptrdiff_t step) {
-            if (step <= plan->cpu->prefetched_item)
+            if (step <= largest)
                 prefetch(x + std::max(step, AHEAD), ceil_div(step, CACHE_LINE), CACHE_LINE);
         };
         if (is_far)

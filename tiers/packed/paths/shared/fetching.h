@@ -4,6 +4,7 @@
 // stalls it. These kernels ask for a few cache lines at a time, between their multiply-adds.
 // Their sums are the micro-kernel's, bit for bit. There they ran large products up to 1.1 times as
 // fast, long sums with a narrow result 1.1 to 1.3 times, and short sums up to 1.35 times.
+// A Zen 3 needs them only for a tall a that lies beyond L3, where they gain up to 2 times.
 #pragma once
 #include "strip.h"
 
@@ -62,16 +63,19 @@ void fetching_tile(const Tile *tile) {
     else microkernel<Plain<T>>(tile);
 }
 
-// `strips`, for long sums and a result one sliver wide. What comes next lies further along a.
-template <class T, int Vectors = TILE_VECTORS>
+// `strips`, for a result one sliver wide. What comes next lies below in a Tall a, and otherwise
+// further along its rows.
+template <class T, bool Tall, int Vectors = TILE_VECTORS>
 void fetching_strips(const Tile *whole) {
     if constexpr (Vectors > 1)
-        if (whole->cols <= (Vectors - 1) * LANES<T>) return fetching_strips<T, Vectors - 1>(whole);
+        if (whole->cols <= (Vectors - 1) * LANES<T>)
+            return fetching_strips<T, Tall, Vectors - 1>(whole);
     constexpr int ROWS = ROWS_DOWN<Vectors>;  // The tiles are those of `tiles_down`.
     Tile tile = copy_of(*whole);
     if (tile.a_step == sizeof(T))
         for (; tile.rows == ROWS || tile.rows >= ROWS + 3; tile.rows -= ROWS) {
-            multiply_fetching<T, ROWS, Vectors, true>(&tile, 8 * CACHE_LINE);
+            const ptrdiff_t ahead = Tall ? ROWS * tile.a_stride : 8 * CACHE_LINE;
+            multiply_fetching<T, ROWS, Vectors, true>(&tile, ahead);
             tile.a += ROWS * tile.a_stride, tile.c += ROWS * tile.c_stride;
         }
     if (tile.rows) strips<Plain<T>>(&tile);

@@ -83,22 +83,25 @@ template <int Vectors>
 constexpr int ROWS_DOWN = Vectors == 1 ? 8 : MR;
 
 // Take whole tiles off the top of a result that is one sliver wide, with no call between them.
-template <class Op, bool Ragged, int Vectors = TILE_VECTORS>
+template <class Op, bool Ragged, int Vectors = TILE_VECTORS, int Rows = ROWS_DOWN<Vectors>>
 NOINLINE void tiles_down(Tile *whole) {
     if constexpr (Vectors > 1)
         if (whole->cols <= (Vectors - 1) * LANES<typename Op::Lane>)
             return tiles_down<Op, Ragged, Vectors - 1>(whole);
-    constexpr int ROWS = ROWS_DOWN<Vectors>;
     Tile tile = *whole;
     // 4 + 4 rows are quicker than 6 + 2.
-    for (; tile.rows == ROWS || tile.rows >= ROWS + 3; tile.rows -= ROWS) {
+    for (; tile.rows == Rows || tile.rows >= Rows + 3; tile.rows -= Rows) {
         if (Ragged && Vectors == 1)
-            UNROLLED for (int i = 0; i < ROWS; i++) prefetch_for_mask(tile.c + i * tile.c_stride);
-        multiply_tile<Op, ROWS, Vectors, Ragged>(tile);
-        tile.a += ROWS * tile.a_stride, tile.c += ROWS * tile.c_stride;
+            UNROLLED for (int i = 0; i < Rows; i++) prefetch_for_mask(tile.c + i * tile.c_stride);
+        multiply_tile<Op, Rows, Vectors, Ragged>(tile);
+        tile.a += Rows * tile.a_stride, tile.c += Rows * tile.c_stride;
     }
     whole->a = tile.a, whole->c = tile.c, whole->rows = tile.rows;
 }
+
+// A shallow tile spends much of its time on storing its sums. With 16 registers, one of four rows
+// hides more of that behind the next tile's arithmetic, and was up to 1.2 times as fast on a Zen 3.
+constexpr int SHALLOW = 32, SHALLOW_ROWS = REGISTERS == 16 ? 4 : MR;
 
 // Any number of strips.
 template <class Op>
@@ -115,11 +118,14 @@ NOINLINE void strips(const Tile *whole) {
         }
         return;
     }
-    if (is_one_sliver && tile.cols % LANES<typename Op::Lane>) tiles_down<Op, true>(&tile);
+    const bool is_shallow = tile.depth <= (tile.cols > 4 * NR<Op> ? SHALLOW : SHALLOW * 3 / 4);
+    if (is_shallow && tile.cols == NR<Op>) tiles_down<Op, false, TILE_VECTORS, SHALLOW_ROWS>(&tile);
+    else if (is_one_sliver && tile.cols % LANES<typename Op::Lane>) tiles_down<Op, true>(&tile);
     else if (is_one_sliver) tiles_down<Op, false>(&tile);
     for (ptrdiff_t left = tile.rows; left > 0; left -= tile.rows) {
         // Rows are shared evenly at the end, since a tile of three or fewer waits for its FMAs.
         tile.rows = left <= MR ? left : left < 2 * MR ? (left + 1) / 2 : MR - (left == 2 * MR + 1);
+        if (is_shallow && left > MR) tile.rows = min(tile.rows, SHALLOW_ROWS);
         if (is_one_sliver) microkernel<Op>(&tile);
         else strip<Op>(&tile);
         tile.a += tile.rows * tile.a_stride, tile.c += tile.rows * tile.c_stride;

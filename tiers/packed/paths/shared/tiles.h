@@ -25,30 +25,35 @@ struct Tiles : Request {
         constexpr ptrdiff_t SUMS_IN_L1 = 4096, WIDEST_STRIPS = 256;
         BlockSizes &sizes = plan.sizes;
         plan.a = family.plain ? elements_of_a() : rows_of_a();
+        // With few columns, the tiles would mostly wait for a.
+        const bool waits = F::ID == REALS && n <= 8 * family.nr && a_is_far();
+        if (waits) long_tiles = n > family.nr;
         plan.tile_by_tile = plan.prefetches = long_tiles || takes_triangle(&plan) || !family.strips;
         plan.kernel = plan.tile_by_tile ? family.tile : family.strips;
         plan.kernel_name = plan.tile_by_tile ? "microkernel" : "strips";
         if (!plan.tile_by_tile) {
             sizes.nr = sizes.nc;
             // A call takes only so many rows that their sums are still in L1 for the epilogue.
-            if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr))
+            if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr || k <= SHALLOW))
                 sizes.mr = min(m, round_down(SUMS_IN_L1 / sizes.nc, 4 * family.mr));
         }
         if constexpr (F::ID == REALS)
-            if (cpu.prefetches_in_kernel) prefer_fetching<typename F::Element>(plan, long_tiles);
+            if (waits || cpu.prefetches_in_kernel)
+                prefer_fetching<typename F::Element>(plan, long_tiles, waits);
     }
 
     bool has_long_tiles(ptrdiff_t kc) const { return m > FEW && kc > LONG_TILE; }
 
     // Take a kernel of fetching.h, if L2 cannot hold the operands or the result.
     template <class T>
-    void prefer_fetching(Plan &plan, bool long_tiles) const {
+    void prefer_fetching(Plan &plan, bool long_tiles, bool waits) const {
         const bool far_operands = 1.0 * (m + n) * k * size > cpu.l2;
         const bool far_result = 1.0 * m * n * size > cpu.l2;
-        const bool long_sums = k > plan.sizes.kc && k >= 8 * m;  // A tall product would lose 10%.
+        const bool long_sums = k > plan.sizes.kc && k >= 8 * m;
         if (plan.tile_by_tile) {
             if (long_tiles && far_operands) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
-        } else if (far_operands && long_sums && n <= family.nr) USE_KERNEL(fetching_strips<T>);
+        } else if (waits) USE_KERNEL(fetching_strips<T, true>);
+        else if (far_operands && long_sums && n <= family.nr) USE_KERNEL(fetching_strips<T, false>);
         else if (far_result && m > FEW && n > 4 * family.nr) USE_KERNEL(fetching_sums<T>);
     }
 };
