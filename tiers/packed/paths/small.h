@@ -1,4 +1,4 @@
-// The micro-kernel, on a b that is read where it lies.
+// The micro-kernel, on a b that is compact enough to read where it lies.
 #pragma once
 #include "shared/tiles.h"
 
@@ -24,6 +24,9 @@ struct Small : Tiles {
     template <class F>
     void offer(Plan &plan) const {
         plan.sizes = usual_sizes(), plan.b = {in_place, NO_COPY};
+        // Very many rows repay a copy after all, since no vector of that crosses a cache line.
+        constexpr ptrdiff_t VERY_MANY = 1024;
+        if (m >= VERY_MANY && k > 1 && n >= family.nr) plan.b = {pack_slivers, COPY};
         use_tiles<F>(plan, false);
         complete(plan, usual_cuts(plan));
     }
