@@ -196,10 +196,14 @@ def test_subjects_take_turns_and_threads_come_to_rest_between_them(monkeypatch, 
 def test_waiting_ends_when_the_other_threads_stop(monkeypatch):
     cpu_time = iter([0, 0.02, 0.02, 0.04, 0.04, 0.04])
     naps = []
-    fake = SimpleNamespace(process_time=lambda: next(cpu_time), sleep=naps.append)
+    clock = iter([0, 0.001, 0.002, 0.004, "unread"])
+    fake = SimpleNamespace(
+        process_time=cpu_time.__next__, perf_counter=clock.__next__, sleep=naps.append
+    )
     monkeypatch.setattr(timing, "time", fake)
     wait_for_idle_workers()
     assert len(naps) == 3
+    assert list(clock) == ["unread"]  # It stayed awake for 3 ms.
 
 
 @pytest.mark.parametrize(

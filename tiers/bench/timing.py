@@ -173,4 +173,8 @@ def wait_for_idle_workers(patience: float = 0.4) -> None:
         before = time.process_time()
         time.sleep(nap)
         if time.process_time() - before < nap / 10:
-            return
+            break
+    # After a sleep a core is up to twice as slow for 2 ms, which is longer than some turns.
+    awake = time.perf_counter() + 0.003
+    while time.perf_counter() < awake:
+        pass
