@@ -152,8 +152,7 @@ struct Strassen : Request {
         Product &small = plan.product;
         for (ptrdiff_t *x : {&small.m, &small.n, &small.k}) *x = ceil_div(*x, 1 << plan.levels);
         if constexpr (F::ID == COMPLEXES) USE_KERNEL(three_real_tile<T>);
-        else USE_KERNEL(microkernel<Plain<T>>);
-        plan.prefetches = true;
+        else USE_KERNEL(microkernel<Plain<T>>), plan.prefetches = true;
         if constexpr (F::ID == REALS)
             if (cpu.prefetches_in_kernel) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
         plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};

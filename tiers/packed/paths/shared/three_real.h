@@ -40,8 +40,12 @@ void three_real_tile(const Tile *given) {
     V products[3][MR][TILE_VECTORS];
     Tile plane = copy_of(tile);
     plane.c_stride = sizeof products[0][0], plane.accumulate = false;
-    for (auto &product : products) {
-        plane.c = (char *)product;
+    for (int part = 0; part < 3; part++) {
+        // Any sooner, and b would push the tile's place in c out of L1 again.
+        for (ptrdiff_t i = 0; i < tile.rows && part == 2; i++)
+            UNROLLED for (int at = 0; at <= 2 * TILE_VECTORS * VECTOR_BYTES; at += CACHE_LINE)
+                __builtin_prefetch(tile.c + i * tile.c_stride + at);
+        plane.c = (char *)products[part];
         microkernel<Plain<T>>(&plane);
         plane.a += plane_depth(tile.depth) * sizeof(T);
         plane.b += plane_depth(tile.depth) * tile.b_stride;
