@@ -298,10 +298,14 @@ import pytest
 from tiers.interop.accelerate import accelerate, hooks
 from tiers.interop.accelerate.tally import Tally
 
+class CountsAfresh:  # After many quick calls a tally takes samples, and may miss a rare function.
+    def pytest_runtest_setup(self):
+        hooks.use_tally(tally)
+
+tally = Tally()
 hooks.take_all()
-hooks.use_tally(tally := Tally())
 with accelerate():
-    status = pytest.main()
+    status = pytest.main(plugins=[CountsAfresh()])
 with open("tally", "wb") as file:
     pickle.dump(tally.read(), file)
 sys.exit(status)
