@@ -6,7 +6,7 @@ pip=(-m pip install --quiet --disable-pip-version-check)
 kernel_tests=(-q -p no:cacheprovider tests/faults/test_bounds.py -k "stay_inside")
 # What another Python or NumPy could change. `accelerate` leans on NumPy's insides.
 version_tests=(-q tests/shared tests/faults tests/interop/test_{accelerate*,matmul,contractions}.py
-    -k "not cudasim and not naive and not blocked")
+    -k "not cudasim and not naive and not blocked and not portable")
 
 # use_compilers CC CXX FLAG...: the flags come last, so that they override those of setup.py.
 use_compilers() {
@@ -30,6 +30,13 @@ enter_copy() {
 enter_built_copy() {
     enter_copy
     (cd "$checkout" && tar c --posix "$@" build) | tar x
+}
+
+# copy_objects SET...: take these instruction sets as the ordinary build has compiled them.
+copy_objects() {
+    for name; do
+        (cd "$checkout" && tar c --posix build/temp.*/tiers/packed/isa/"$name".o) | tar x
+    done
 }
 
 compile() { "$python" setup.py --quiet build_ext --inplace --parallel 1 "$@"; }
@@ -90,6 +97,10 @@ windows() {
 # clang with AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitizers() {
     enter_copy
+    # The kernels that this CPU cannot run would gain nothing from the checks.
+    grep -qw avx512bw /proc/cpuinfo || copy_objects avx512 avx512_vnni avx512_bf16
+    grep -qw amx_tile /proc/cpuinfo || copy_objects amx
+    grep -qw avx_vnni /proc/cpuinfo || copy_objects avx2_vnni
     # Inlined and unrolled with all those checks, one file of kernels takes minutes to compile.
     use_compilers clang clang++ -O0 -Dalways_inline= -gline-tables-only -fno-wrapv -w \
         -fsanitize=address,undefined -fno-sanitize-recover=all -shared-libasan
