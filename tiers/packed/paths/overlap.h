@@ -185,7 +185,7 @@ struct Overlap : Request {
             else USE_KERNEL(overlap<T, decltype(x)>);
         });
         plan.a = elements_of_a(), plan.b = {product.sliver_width ? prepacked_slivers : in_place};
-        // Each sliver reads a whole panel of a from L2, where a copy has no gaps between its rows.
+        // Each sliver reads a whole panel of a from L2, which holds a compact copy more evenly.
         if (m > SHORT && n >= 16 * family.nr && k > kc) plan.a = {family.pack_rows, COPY};
         // Each call reads and writes all of a task's sums, so they should stay in L2. But each task
         // reads all of a, and may pack it, which these many columns repay.

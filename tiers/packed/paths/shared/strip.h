@@ -118,6 +118,7 @@ NOINLINE void strips(const Tile *whole) {
         }
         return;
     }
+    // A narrow result gains only on shallower tiles: stacks of 32 x 32 lost 4%.
     const bool is_shallow = tile.depth <= (tile.cols > 4 * NR<Op> ? SHALLOW : SHALLOW * 3 / 4);
     if (is_shallow && tile.cols == NR<Op>) tiles_down<Op, false, TILE_VECTORS, SHALLOW_ROWS>(&tile);
     else if (is_one_sliver && tile.cols % LANES<typename Op::Lane>) tiles_down<Op, true>(&tile);

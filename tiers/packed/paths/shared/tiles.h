@@ -34,6 +34,7 @@ struct Tiles : Request {
         if (!plan.tile_by_tile) {
             sizes.nr = sizes.nc;
             // A call takes only so many rows that their sums are still in L1 for the epilogue.
+            // Shallow tiles need several strips in a call, to cut them into SHALLOW_ROWS.
             if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr || k <= SHALLOW))
                 sizes.mr = min(m, round_down(SUMS_IN_L1 / sizes.nc, 4 * family.mr));
         }
