@@ -4,8 +4,11 @@ A *job* is some numbered *tasks*, and a *seat* for each thread that may work on 
 thread at a time, so it can own buffers. Seat i begins with task i, and the other tasks go to
 whoever is free first: a fast core does more of them than a slow one.
 
-The caller takes seat 0, and offers each of the others to a *worker*. A thread that is done takes
-any seat that is still empty. So a worker that is slow to wake, or could not start, holds nobody up.
+The caller takes seat 0, and offers each of the others to a *worker*. When it is done, it takes any
+seat that is still on offer. So a worker that is slow to wake, or could not start, holds nobody up.
+
+A cache line takes up to 0.25 us to pass between cores, and that is most of what sharing costs. So
+one word, the seat's state, says all: that it is offered, that it is taken, and that it is done.
 
 The threads and locks are Python's, which are the same on every system. No worker takes the GIL.
 """
@@ -17,7 +20,6 @@ from tiers.core.system import around_forks
 
 from libc.stdint cimport INT64_MAX, int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 
 from tiers.core.parallel.watch cimport interrupted, is_caller
 
@@ -46,7 +48,8 @@ cdef extern from "tiers/core/system/system.h" nogil:
     """
     Py_ssize_t atomic_read(Py_ssize_t* x)
     Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* x, Py_ssize_t amount)
-    int atomic_swap(void* x, int new)
+    int atomic_swap(Py_ssize_t* x, int new)
+    void prefetch "__builtin_prefetch"(const void* x)
     bint atomic_change "__sync_bool_compare_and_swap"(Py_ssize_t* x, int old, int new)
     int64_t nanoseconds_now()
     void give_way()
@@ -54,29 +57,28 @@ cdef extern from "tiers/core/system/system.h" nogil:
 
 cdef enum:
     MOST_SEATS = 256
-    CALLER_SLEEPS = 1 << 16  # is added to a job's count of unfinished seats
+
+# A seat's states. Its worker spins while it is IDLE, and the caller sleeps while it is AWAITED.
+cdef enum:
+    IDLE, ASLEEP, OFFERED, WORKING, AWAITED
 
 cdef struct Job:
     DoTask do_task
     void* argument
-    Py_ssize_t tasks
-    int seats
-    fenv_t mode
     Watch* watch
-    Py_ssize_t next_task, unfinished, assistants
+    Py_ssize_t tasks, seats
+    fenv_t mode
+    Py_ssize_t next_task, arrived
     Lock finished  # what the caller sleeps on, if it must wait for long
-    char taken[MOST_SEATS]
+    Py_ssize_t* states[MOST_SEATS]
 
 # GCC turns `#pragma omp parallel` into a call of a function like this.
 ctypedef void (*Parallel)(
     void (*function)(void*) noexcept nogil, void* argument, unsigned threads, unsigned flags
 ) noexcept nogil
 
-cdef enum:  # A worker's states. It spins while it is IDLE.
-    IDLE, ASLEEP, OFFERED, WORKING
-
 cdef struct Worker:
-    Py_ssize_t state
+    Py_ssize_t state  # of its seat
     Job* job  # NULL tells it to end
     int seat
     Lock alarm  # what it sleeps on
@@ -111,9 +113,11 @@ cdef int run_tasks(
     cdef Job job
     job.do_task, job.argument, job.watch = do_task, argument, watch
     job.tasks, job.seats = tasks, seats
-    job.next_task, job.unfinished, job.assistants, job.finished = seats, seats, 0, NULL
+    job.next_task, job.arrived, job.finished = seats, 0, NULL
     fegetenv(&job.mode)
-    memset(job.taken, False, seats)
+    cdef Py_ssize_t states[MOST_SEATS]  # of the seats that have none of our workers
+    for seat in range(1, seats):
+        states[seat], job.states[seat] = OFFERED, &states[seat]
     # Only the main thread can hear Ctrl-C. Any other that asked for the GIL while Python exits
     # would be ended, and its stack freed with the job on it.
     if main_thread and main_thread != PyThread_get_thread_ident():
@@ -139,45 +143,51 @@ cdef void enter(void* argument) noexcept nogil:
     cdef Job* job = <Job*>argument
     if is_caller(job.watch):
         lead(job)
-    else:
-        assist(job, atomic_add(&job.assistants, 1) + 1)
+        return
+    cdef int seat = atomic_add(&job.arrived, 1) + 1
+    cdef fenv_t own
+    fegetenv(&own)
+    if atomic_change(job.states[seat], OFFERED, WORKING):
+        assist(job, seat, job.states[seat])
+    fesetenv(&own)
 
 
 cdef void lead(Job* job) noexcept nogil:
     """Take part, and wait for the others. Only this thread, the caller's, listens for Ctrl-C."""
+    cdef int seat
     take_part(job, 0)
-    cdef int64_t start = nanoseconds_now() if atomic_read(&job.unfinished) else 0
-    while atomic_read(&job.unfinished):
-        if keep_spinning(start):
-            continue
-        job.finished = locked_lock()
-        if job.finished:
-            if atomic_add(&job.unfinished, CALLER_SLEEPS):
+    for seat in range(1, job.seats):
+        if atomic_read(job.states[seat]) == OFFERED:
+            if atomic_change(job.states[seat], OFFERED, IDLE):
+                take_part(job, seat)
+    cdef int64_t start = nanoseconds_now()
+    for seat in range(1, job.seats):
+        while atomic_read(job.states[seat]) in (WORKING, AWAITED):
+            if keep_spinning(start):
+                continue
+            if not job.finished:
+                job.finished = locked_lock()
+            if job.finished and atomic_change(job.states[seat], WORKING, AWAITED):
                 while not PyThread_acquire_lock_timed(job.finished, 20_000, False):
                     interrupted(job.watch)
-            return
 
 
-cdef void assist(Job* job, int seat) noexcept nogil:
+cdef void assist(Job* job, int seat, Py_ssize_t* state) noexcept nogil:
     # Rounding and flush-to-zero are set per thread, and a result must not depend on whose it is.
-    cdef fenv_t own
-    fegetenv(&own)
     fesetenv(&job.mode)
     take_part(job, seat)
-    fesetenv(&own)
+    if not atomic_change(state, WORKING, IDLE):
+        PyThread_release_lock(job.finished)
+        atomic_swap(state, IDLE)  # Only now may the caller return, and end the job's life.
 
 
-cdef void take_part(Job* job, int first) noexcept nogil:
-    cdef int turn, seat
-    cdef Py_ssize_t task
-    for turn in range(job.seats):
-        task = seat = (first + turn) % job.seats
-        if not job.taken[seat] and not atomic_swap(&job.taken[seat], True):
-            while task < job.tasks and not interrupted(job.watch):
-                job.do_task(job.argument, seat, task)
-                task = atomic_add(&job.next_task, 1) if job.tasks > job.seats else job.tasks
-            if atomic_add(&job.unfinished, -1) == CALLER_SLEEPS + 1:
-                PyThread_release_lock(job.finished)
+cdef void take_part(Job* job, int seat) noexcept nogil:
+    cdef Py_ssize_t task = seat
+    while task < job.tasks:
+        job.do_task(job.argument, seat, task)
+        if job.tasks <= job.seats or interrupted(job.watch):
+            return
+        task = atomic_add(&job.next_task, 1)
 
 
 cdef bint keep_spinning(int64_t start) noexcept nogil:
@@ -205,14 +215,13 @@ cdef void run_on_workers(Job* job) noexcept:
     cdef Worker* workers[MOST_SEATS]
     cdef int i, count = 0
     while count < job.seats - 1 and (unused or start_worker()):
+        job.states[count + 1] = &unused.state
         workers[count], unused = unused, unused.next
         count += 1
     with nogil:
         for i in range(count):
             offer(workers[i], job, i + 1)
         lead(job)
-        for i in range(count):
-            withdraw(workers[i])
     # In this order each gets the same seat in the next call, and may still have its data in cache.
     for i in reversed(range(count)):
         workers[i].next, unused = unused, workers[i]
@@ -224,35 +233,23 @@ cdef void offer(Worker* worker, Job* job, int seat) noexcept nogil:
         PyThread_release_lock(worker.alarm)
 
 
-cdef void withdraw(Worker* worker) noexcept nogil:
-    """Take back an offer, or wait until the worker has let go of the job."""
-    if atomic_read(&worker.state) == OFFERED:
-        atomic_change(&worker.state, OFFERED, IDLE)
-    cdef Py_ssize_t looks = 0
-    while atomic_read(&worker.state) == WORKING:
-        looks += 1
-        if looks > 1000:
-            give_way()
-
-
 cdef void serve(void* argument) noexcept nogil:
     """A worker's whole life."""
     cdef Worker* worker = <Worker*>argument
     cdef int64_t start
-    cdef Job* job
     while True:
         start = nanoseconds_now()
         while atomic_read(&worker.state) == IDLE:
             if not keep_spinning(start) and atomic_change(&worker.state, IDLE, ASLEEP):
                 PyThread_acquire_lock_timed(worker.alarm, -1, False)
                 start = nanoseconds_now()
+        prefetch(worker.job)
+        prefetch(<char*>worker.job + 64)
         if atomic_change(&worker.state, OFFERED, WORKING):
-            job = worker.job
-            if job:
-                assist(job, worker.seat)
-            atomic_swap(&worker.state, IDLE)
-            if not job:
+            if not worker.job:
+                atomic_swap(&worker.state, IDLE)
                 return
+            assist(worker.job, worker.seat, &worker.state)
 
 
 cdef bint start_worker() noexcept:
