@@ -11,9 +11,10 @@ from tiers.packed.cpus import RECORDS
 from tiers.testing.reference import expect, verify
 
 FLOATS = ["float32", "float64", "complex64", "complex128"]
-# With this record, one level begins at a side of 32, and two at 49.
+# With this record, one level begins at a side of 32 and two at 64, or at half that if complex.
 SMALL = RECORDS["zen3"]._replace(l1=4096, l2=1 << 15, strassen_side=16, work_per_thread=1)
-SIDES = {0: (9, 70, 45), 1: (33, 47, 131), 2: (67, 53, 130)}
+SIDES = {0: (9, 70, 45), 1: (33, 47, 131), 2: (67, 65, 130)}
+COMPLEX_SIDES = SIDES | {1: (33, 23, 131)}
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +32,7 @@ def fractions(shape, dtype, rng):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("levels", SIDES)
 def test_whole_numbers_are_exact_in_any_layout_and_with_an_epilogue(variant, dtype, levels):
-    m, n, k = SIDES[levels]
+    m, n, k = (COMPLEX_SIDES if "complex" in dtype else SIDES)[levels]
     a, b, c = (whole_numbers(x, dtype, i) for i, x in enumerate([(2, m, k), (2, n, k), (m, n)]))
     options = {"alpha": 2, "trans_b": "C", "compute": "strassen", "threads": 3}
     plan = explain_on(variant, a, b, c, **options)
@@ -59,7 +60,7 @@ def test_integers_of_any_size_take_it_unasked_and_are_exact(variant, dtype, rng)
 @pytest.mark.parametrize("levels", SIDES)
 @pytest.mark.parametrize("other", ["complex64", "float32", "int8", ">c16"])
 def test_a_complex_product_takes_operands_of_any_dtype(variant, levels, other):
-    m, n, k = SIDES[levels]
+    m, n, k = COMPLEX_SIDES[levels]
     a = whole_numbers((m, k), np.dtype(other).name, 0).astype(other)
     b = whole_numbers((k, n), "complex128", 1)
     options = {"compute": "strassen", "out_dtype": "complex128"}
@@ -70,7 +71,7 @@ def test_a_complex_product_takes_operands_of_any_dtype(variant, levels, other):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("levels", SIDES)
 def test_the_bits_do_not_depend_on_the_threads(dtype, levels, rng):
-    m, n, k = SIDES[levels]
+    m, n, k = (COMPLEX_SIDES if "complex" in dtype else SIDES)[levels]
     a, b = fractions((m, k), dtype, rng), fractions((k, n), dtype, rng)
     one, *more = (tiers.gemm(a, b, compute="strassen", threads=x, tier="packed") for x in (1, 2, 5))
     for result in more:

@@ -42,7 +42,7 @@ PROBES = {
     "prefetched_item": Probe((768, 16384), (24, 24, 24), items=10_000),
     "bfloat16_pairs": Probe(EITHER, (512, 512, 512), BFLOATS),
     "matrix_unit": Probe(EITHER, (512, 512, 512), BFLOATS),
-    "strassen_side": Probe((1024, 2048), (2048, 2048, 2048), compute="strassen"),
+    "strassen_side": Probe((640, 1280), (2048, 2048, 2048), compute="strassen"),
 }
 
 

@@ -29,7 +29,8 @@ class Cpu(NamedTuple):
     #: Whether one or two rows should read weights of 16 bits or fewer as four long runs.
     streams_short_types: bool = True
     #: The most rows of b to read side by side if they share a set of L1, and if b is beyond L2.
-    #: 0 leaves that to paths/few_rows.h.
+    #: The first is for one or two rows of a, and more take two more. 0 leaves it all to
+    #: paths/few_rows.h.
     colliding_rows: int = 6
     far_rows: int = 8
     #: Whether the micro-kernel should prefetch as it goes: see paths/shared/fetching.h.
@@ -38,10 +39,11 @@ class Cpu(NamedTuple):
     overlaps_prepacked: bool = False
     #: In a stack that no cache holds, the bytes up to which the next matrix is prefetched. Small
     #: ones are read and written in parts of vectors, which the CPU does not fetch ahead for.
+    #: For a few rows it is at least a page.
     prefetched_item: int = 768
     #: Whether AVX512-BF16 is quicker than widening to float32.
     bfloat16_pairs: bool = False
     #: Whether the matrix instructions, if it has any, are quicker than the vector ones.
     matrix_unit: bool = True
     #: The least side of the small products of paths/strassen.h, for a level to repay its additions.
-    strassen_side: int = 1024
+    strassen_side: int = 640

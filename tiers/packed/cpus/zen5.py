@@ -1,6 +1,7 @@
 """AMD's Zen 5, with AVX-512. Zen 4 has not been timed, and takes this record too.
 
 Streams lose on short types there, and prefetching more than 16 KiB at once stalls the core.
+`strassen_side` is twice the Zen 3's, as its arithmetic is twice as quick. That has not been timed.
 """
 
 from tiers.packed.cpus.record import Cpu
@@ -18,5 +19,6 @@ CPU = Cpu(
     overlaps_prepacked=True,
     prefetched_item=16384,
     bfloat16_pairs=True,
+    strassen_side=1280,
 )
 ZEN4 = CPU._replace(name="zen4", family=25, l1=32 << 10)

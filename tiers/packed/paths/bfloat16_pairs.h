@@ -21,7 +21,7 @@ struct BFloat16Pairs : Tiles {
     void offer(Plan &plan) const {
         keep_bits(plan, ROLE_A), keep_bits(plan, ROLE_B);
         plan.sizes = usual_sizes(), plan.b = {family.pack_slivers, COPY};
-        use_tiles<F>(plan, has_long_tiles(plan.sizes.kc));
+        use_tiles<F>(plan);
         complete(plan, usual_cuts(plan));
     }
 };

@@ -21,7 +21,7 @@ struct PackedTiles : Tiles {
         } else if (b_is_ready() && !product.sliver_width) {
             plan.b.pack = pack_slivers;
         }
-        use_tiles<F>(plan, has_long_tiles(plan.sizes.kc));
+        use_tiles<F>(plan);
         share_work(&plan, usual_cuts(plan));
         // A panel of a that meets many blocks of b repays packing, even if it lies ready.
         if (!plan.a.copy && widest(&plan.tasks) > BLOCKS_TO_REPAY_A * plan.sizes.nc)

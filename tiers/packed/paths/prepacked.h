@@ -13,12 +13,11 @@ struct Prepacked : Tiles {
     void offer(Plan &plan) const {
         constexpr ptrdiff_t DEPTH_IN_L1 = 128;
         plan.sizes = usual_sizes(), plan.b = {family.pack_slivers, COPY};
-        const bool long_tiles = has_long_tiles(plan.sizes.kc);
         if (b_is_ready() && product.sliver_width == family.nr)
             plan.b = {prepacked_slivers, NO_COPY};
         else if (m <= family.mr && !call.fixed_order)  // The copy is used once, so keep it in L1.
             plan.sizes.kc = min(k, DEPTH_IN_L1), plan.sizes.nc = min(n, 2 * family.nr);
-        use_tiles<F>(plan, long_tiles);
+        use_tiles<F>(plan);
         complete(plan, usual_cuts(plan));
     }
 };

@@ -14,6 +14,9 @@ struct Small : Tiles {
     }
 
     Why loses() const {
+        // No vector of a packed b crosses a cache line, and very many rows repay that.
+        constexpr ptrdiff_t VERY_MANY = 1024;
+        if (m >= VERY_MANY && k > 1 && n >= family.nr) return "so many rows repay packing b";
         // b may also have so few rows, and meet so few of a, that a copy would not pay.
         const bool is_shallow =
             max(m, k) <= SHORT && !collides(b) && 1.0 * k * llabs(b.row_stride) <= cpu.l2 / 4;
@@ -24,10 +27,7 @@ struct Small : Tiles {
     template <class F>
     void offer(Plan &plan) const {
         plan.sizes = usual_sizes(), plan.b = {in_place, NO_COPY};
-        // Very many rows repay a copy after all, since no vector of that crosses a cache line.
-        constexpr ptrdiff_t VERY_MANY = 1024;
-        if (m >= VERY_MANY && k > 1 && n >= family.nr) plan.b = {pack_slivers, COPY};
-        use_tiles<F>(plan, false);
+        use_tiles<F>(plan);
         complete(plan, usual_cuts(plan));
     }
 };

@@ -13,9 +13,8 @@
 // Large terms cancel, so an element's error depends on the largest elements of a and b, and not
 // only on its own row and column. That is why floats need compute="strassen". Integers are exact.
 #pragma once
-#include "../plan/request.h"
-#include "shared/fetching.h"
 #include "shared/terms.h"
+#include "shared/tiles.h"
 
 namespace {
 
@@ -100,16 +99,15 @@ struct Strassen : Request {
     }
 
     // A level pays if its small products are still this large. The additions wait for memory, so
-    // they cost less beside the slow multiplications of 64-bit integers.
+    // they cost less beside slow multiplications.
     int levels() const {
-        const ptrdiff_t side = min(m, min(n, k));
-        const ptrdiff_t least =
-            family.sums == DT_UINT64 ? cpu.strassen_side / 4 : cpu.strassen_side;
-        return side > 3 * least ? 2 : side >= 2 * least ? 1 : 0;
+        const ptrdiff_t slowness = family.sums == DT_UINT64 ? 3 : is_complex() ? 2 : 1;
+        const ptrdiff_t side = min(m, min(n, k)), least = cpu.strassen_side / slowness;
+        return side >= 4 * least ? 2 : side >= 2 * least ? 1 : 0;
     }
 
     Why loses() const {
-        const bool three_pay = is_complex() && min(m, min(n, k)) >= cpu.strassen_side / 8;
+        const bool three_pay = is_complex() && min(m, min(n, k)) >= cpu.strassen_side / 5;
         return levels() || three_pay ? nullptr : "it is too small to repay the additions";
     }
 
@@ -131,12 +129,12 @@ struct Strassen : Request {
     static constexpr ptrdiff_t COLUMNS = 1024;
 
     // Blocks are deeper than usual, since the sums lie in L3 and a complex tile starts the
-    // micro-kernel three times. A block of b is then a few slivers, which take over half of L2.
+    // micro-kernel three times. A block of b is then a few slivers, which take nearly half of L2.
     template <class F, class T = typename F::Op::Lane>
     BlockSizes deep_sizes(const Product &small) const {
         constexpr ptrdiff_t DEEPEST = sizeof(T) == 8 ? 352 : 1024 / F::PARTS, WIDTH = NR<Plain<T>>;
-        const ptrdiff_t elements = cpu.l2 * 9 / 16 / (PLANES<F> * sizeof(T));
-        const ptrdiff_t fits = min(elements / (3 * WIDTH), LONGEST_SLIVER / SLIVER_STRIDE);
+        const ptrdiff_t elements = cpu.l2 * 7 / 16 / (PLANES<F> * sizeof(T));
+        const ptrdiff_t fits = min(elements / (2 * WIDTH), LONGEST_SLIVER / SLIVER_STRIDE);
         const ptrdiff_t kc = even_step(small.k, round_down(min(fits, DEEPEST), 16), 16);
         const ptrdiff_t rows = levels() ? BUFFER_LIMIT / COLUMNS / size : COLUMNS;
         const ptrdiff_t mc = even_step(small.m, round_up(rows, MR), MR);
@@ -152,9 +150,7 @@ struct Strassen : Request {
         Product &small = plan.product;
         for (ptrdiff_t *x : {&small.m, &small.n, &small.k}) *x = ceil_div(*x, 1 << plan.levels);
         if constexpr (F::ID == COMPLEXES) USE_KERNEL(three_real_tile<T>);
-        else USE_KERNEL(microkernel<Plain<T>>), plan.prefetches = true;
-        if constexpr (F::ID == REALS)
-            if (cpu.prefetches_in_kernel) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
+        else use_microkernel<F>(plan, cpu.prefetches_in_kernel);
         plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};
         const BlockSizes sizes = plan.sizes = deep_sizes<F>(small);
         plan.widest_task = COLUMNS;

@@ -5,6 +5,15 @@
 
 namespace {
 
+// Run a tile at a time. Either its kernel `fetches` ahead, or run/tasks.cpp does between tiles.
+template <class F>
+void use_microkernel(Plan &plan, bool fetches) {
+    plan.kernel = plan.family->tile, plan.kernel_name = "microkernel";
+    plan.tile_by_tile = plan.prefetches = true;
+    if constexpr (F::ID == REALS)
+        if (fetches) USE_KERNEL(fetching_tile<typename F::Element>), plan.prefetches = false;
+}
+
 struct Tiles : Request {
     static constexpr int FORMATS = USUAL_FORMATS | PAIRS | QUADS, REFUSES = 0;
 
@@ -18,44 +27,46 @@ struct Tiles : Request {
         return sizes_for(&family, m, n, kc);
     }
 
-    // Choose how a is read and the kernel, given the block sizes. A short tile would spend much of
-    // its time on the call, so one call runs many of them, unless they are `long_tiles`.
+    // Choose how a is read and the kernel, given the block sizes.
     template <class F>
-    void use_tiles(Plan &plan, bool long_tiles) const {
-        constexpr ptrdiff_t SUMS_IN_L1 = 4096, WIDEST_STRIPS = 256;
-        BlockSizes &sizes = plan.sizes;
+    void use_tiles(Plan &plan) const {
         plan.a = family.plain ? elements_of_a() : rows_of_a();
-        // With few columns, the tiles would mostly wait for a.
-        const bool waits = F::ID == REALS && n <= 8 * family.nr && a_is_far();
-        if (waits) long_tiles = n > family.nr;
-        plan.tile_by_tile = plan.prefetches = long_tiles || takes_triangle(&plan) || !family.strips;
-        plan.kernel = plan.tile_by_tile ? family.tile : family.strips;
-        plan.kernel_name = plan.tile_by_tile ? "microkernel" : "strips";
-        if (!plan.tile_by_tile) {
-            sizes.nr = sizes.nc;
-            // A call takes only so many rows that their sums are still in L1 for the epilogue.
-            // Shallow tiles need several strips in a call, to cut them into SHALLOW_ROWS.
-            if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr || k <= SHALLOW))
-                sizes.mr = min(m, round_down(SUMS_IN_L1 / sizes.nc, 4 * family.mr));
-        }
-        if constexpr (F::ID == REALS)
-            if (waits || cpu.prefetches_in_kernel)
-                prefer_fetching<typename F::Element>(plan, long_tiles, waits);
+        if (repays_prefetching(plan.sizes.kc))
+            use_microkernel<F>(plan, waits_for_a() || (cpu.prefetches_in_kernel && far_operands()));
+        else if (takes_triangle(&plan) || !family.strips) use_microkernel<F>(plan, false);
+        else use_strips<F>(plan);
     }
 
-    bool has_long_tiles(ptrdiff_t kc) const { return m > FEW && kc > LONG_TILE; }
+    // Prefetching takes a call for each tile, which is much of a short tile's time.
+    bool repays_prefetching(ptrdiff_t kc) const {
+        const bool long_tiles = m > FEW && kc > LONG_TILE && b_bytes() > cpu.l1;
+        return n > family.nr && (long_tiles || waits_for_a());
+    }
 
-    // Take a kernel of fetching.h, if L2 cannot hold the operands or the result.
-    template <class T>
-    void prefer_fetching(Plan &plan, bool long_tiles, bool waits) const {
-        const bool far_operands = 1.0 * (m + n) * k * size > cpu.l2;
-        const bool far_result = 1.0 * m * n * size > cpu.l2;
-        const bool long_sums = k > plan.sizes.kc && k >= 8 * m;
-        if (plan.tile_by_tile) {
-            if (long_tiles && far_operands) USE_KERNEL(fetching_tile<T>), plan.prefetches = false;
-        } else if (waits) USE_KERNEL(fetching_strips<T, true>);
-        else if (far_operands && long_sums && n <= family.nr) USE_KERNEL(fetching_strips<T, false>);
-        else if (far_result && m > FEW && n > 4 * family.nr) USE_KERNEL(fetching_sums<T>);
+    bool far_operands() const { return 1.0 * (m + n) * k * size > cpu.l2; }
+
+    // With few columns, the tiles would mostly wait for a tall a.
+    bool waits_for_a() const {
+        return kind(family.sums) == REAL && n <= 8 * family.nr && a_is_far();
+    }
+
+    template <class F>
+    void use_strips(Plan &plan) const {
+        constexpr ptrdiff_t SUMS_IN_L1 = 4096, WIDEST_STRIPS = 256;
+        BlockSizes &sizes = plan.sizes;
+        plan.kernel = family.strips, plan.kernel_name = "strips", sizes.nr = sizes.nc;
+        // A call takes only so many rows that their sums are still in L1 for the epilogue.
+        // Shallow tiles need several strips in a call, to cut them into SHALLOW_ROWS.
+        if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr || k <= SHALLOW))
+            sizes.mr = min(m, round_down(SUMS_IN_L1 / sizes.nc, 4 * family.mr));
+        if constexpr (F::ID == REALS) {
+            using T = typename F::Element;
+            const bool long_sums = far_operands() && k > sizes.kc && k >= 8 * m && n <= family.nr;
+            const bool far_result = 1.0 * m * n * size > cpu.l2 && m > FEW && n > 4 * family.nr;
+            if (waits_for_a()) USE_KERNEL(fetching_strips<T, true>);
+            else if (cpu.prefetches_in_kernel && long_sums) USE_KERNEL(fetching_strips<T, false>);
+            else if (cpu.prefetches_in_kernel && far_result) USE_KERNEL(fetching_sums<T>);
+        }
     }
 };
 
