@@ -18,7 +18,7 @@ SPLITS = {
     "rows": ((3000, 100), (100, 16)),
     "columns": ((5, 500), (500, 3000)),
     "k": ((9, 100_000), (100_000, 20)),
-    "grid": ((600, 50), (50, 384)),
+    "grid": ((600, 500), (500, 384)),
 }
 
 
@@ -36,6 +36,16 @@ def test_threads_share_no_row_of_a_square_result_unless_k_repays_that():
     x = np.empty((1024, 1024), np.float32)
     assert tiers.explain(x[:, :16], x[:16].copy(), threads=2, tier="packed").split == "rows"
     assert tiers.explain(x, x.copy(), threads=2, tier="packed").split == "columns"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "int32"])
+def test_threads_that_would_often_write_the_same_rows_keep_their_sums_apart(dtype):
+    a, b = whole_numbers((4, 1100), dtype, 0), whole_numbers((1100, 540), dtype, 1)
+    with planning(cpu="zen3", force="few rows"):
+        alone, shared = (explain_on("portable", a, b, threads=x) for x in (1, 2))
+        assert shared.split == "columns"
+        assert alone.workspace_bytes == 0 and shared.workspace_bytes >= 4 * b[0].nbytes
+        assert_array_equal(tiers.gemm(a, b, threads=2, tier="packed:portable"), a @ b)
 
 
 def test_the_parts_of_a_long_k_may_be_cut_between_blocks():

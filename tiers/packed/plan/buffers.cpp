@@ -14,6 +14,15 @@ static bool result_holds_sums(const Plan &plan) {
            !out.swapped && !plan.out_is_c && !plan.sums_apart;
 }
 
+// Threads that write the same row take cache lines from each other. So if they would pass over
+// their rows often, with little work in each pass, they should do that in buffers of their own.
+static bool rows_are_contested(const Plan &plan) {
+    constexpr double LONG_PASS = 1 << 17;  // float32 multiply-adds
+    const ptrdiff_t kc = plan.sizes.kc;
+    return plan.tasks.col_parts > 1 && plan.product.k > 2 * kc &&
+           plan.family->cost * kc * widest(&plan.tasks) < LONG_PASS;
+}
+
 // Buffers grow with a task's width, so wide tasks are cut until they fit. Return the widest.
 ptrdiff_t limit_width(Plan *given, ptrdiff_t column_bytes) {
     Plan &plan = *given;
@@ -60,7 +69,7 @@ void size_buffers(Plan *given) {
     BlockSizes &sizes = plan.sizes;
     const ptrdiff_t k = plan.product.k, sum_size = itemsize(family.sums);
 
-    const bool in_result = result_holds_sums(plan);
+    const bool in_result = result_holds_sums(plan) && !rows_are_contested(plan);
     if (!in_result || plan.part_bytes || family.sums != plan.epilogue ||
         has_epilogue(&plan.product))
         plan.finish = plan.isa->finish[family.sums][plan.epilogue];

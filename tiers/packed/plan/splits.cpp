@@ -50,12 +50,13 @@ static double share(Split &split, ptrdiff_t threads, ptrdiff_t coarse_width = 0)
     // Fetching and packing a row of a costs about as much as computing this many columns with it,
     // and likewise for a column of b, which costs more since it is usually packed.
     constexpr double ROW_COST = 8, COLUMN_COST = 16;
-    // Threads that write the same row of the result take cache lines from each other. That counts
-    // if k is short, and if a path passes over its rows often, in tasks of at most `coarse_width`.
-    constexpr ptrdiff_t SHARED_ROW_COST = 500;  // in multiply-adds
+    // Threads that write the same row of the result take cache lines from each other, since each
+    // one's prefetcher runs on into the other's part. That counts if k is short.
+    constexpr ptrdiff_t SHARED_ROW_COST = 2500;  // in multiply-adds
+    // A coarse path packs a at three times the cost, and again for every `coarse_width` columns.
     auto row_cost = [&](ptrdiff_t cols) {
-        return coarse_width ? 3 * ROW_COST * ceil_div(cols, coarse_width)
-                            : ROW_COST + SHARED_ROW_COST / split.k;
+        if (coarse_width) return 3 * ROW_COST * ceil_div(cols, coarse_width);
+        return ROW_COST + (cols < split.n ? SHARED_ROW_COST / split.k : 0);
     };
     // Whole items are best, since nothing is packed twice. But a few may not share out evenly.
     split.batch_parts = split.count >= 4 * threads ? threads : std::gcd(split.count, threads);
