@@ -85,15 +85,15 @@ static void refine(Plan &plan) {
     Split &split = plan.tasks;
     const ptrdiff_t factor = min(plan.work / plan.threads / WORK_PER_TASK, MOST_TASKS_A_THREAD);
     if (factor < 2 || split.k_parts > 1) return;  // The parts of k are many tasks already.
-    const ptrdiff_t parts = split.row_parts * split.col_parts;
     const ptrdiff_t least_cols = max(plan.sizes.nc, plan.a.copy ? COLUMNS_FOR_A : 0);
     const ptrdiff_t least_rows = plan.b.copy ? ROWS_FOR_B : LEAST_ROWS;
     // Multiples of the old count share out evenly when the threads do run at one speed.
-    const ptrdiff_t across = min(split.n / least_cols / parts >> split.triangle, factor);
-    const ptrdiff_t down = min(split.m / least_rows / split.row_parts, factor);
-    if (parts == 1) split.batch_parts = min(split.batch_parts * factor, split.count);
-    else if (across >= 2) split.row_parts = 1, split.col_parts = parts * across;
-    else if (down >= 2 && split.row_parts > 1) split.row_parts *= down;
+    auto multiply = [&](ptrdiff_t &parts, ptrdiff_t most) {
+        parts *= std::clamp<ptrdiff_t>(most / parts, 1, factor);
+    };
+    if (split.row_parts > 1) multiply(split.row_parts, split.m / least_rows);
+    else if (split.col_parts > 1) multiply(split.col_parts, split.n / least_cols >> split.triangle);
+    else split.batch_parts = min(split.batch_parts * factor, split.count);
 }
 
 // With fast and slow cores, a call ends about one task late: when a slow core finishes its last.
