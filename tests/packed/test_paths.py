@@ -8,6 +8,7 @@ import tiers
 from packed.kernels import VARIANTS, built, explain_on, gemm_on, whole_numbers
 from tiers.core.rules import DTYPE_NAMES
 from tiers.packed import planning
+from tiers.packed.tier import RUNNABLE
 
 
 def matrices(m, n, k, order="CC", dtype="float32", batch=()):
@@ -52,9 +53,10 @@ def test_the_shape_chooses_the_path(path, case):
         ("dots", (1, 5, 500_000), ()),
         ("integer loops", (12, 1, 12), (200,)),
         ("across", (9497, 6, 1), ()),
+        ("interleave", (5, 128, 64), ()),
     ],
 )
-def test_few_columns_of_integers_are_not_packed_into_empty_tiles(path, case, batch):
+def test_thin_products_of_integers_are_not_packed(path, case, batch):
     assert tiers.explain(*matrices(*case, dtype="int8", batch=batch)).path == path
 
 
@@ -100,6 +102,7 @@ def test_prepacked_slivers_suit_every_variant(variant, dtype, m):
         "prepacked",
         "overlap",
         "sliver streams",
+        "interleave",
     )
     assert_array_equal(gemm_on(variant, a, tiers.prepack(b)), exact(a, b, a.dtype))
 
@@ -173,6 +176,24 @@ def test_the_kernel_that_packs_as_it_goes_takes_every_number_of_rows(variant, dt
     for weights in (b, tiers.prepack(b)):
         for m in [*range(1, 15), 19, 25, 32]:
             assert_array_equal(gemm_on(variant, a[:m], weights), wanted[:m], str(m))
+
+
+@pytest.mark.parametrize("variant", RUNNABLE)
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize(("n", "k"), [(128, 64), (203, 1101)])
+def test_a_b_that_is_interleaved_as_it_goes_is_exact(variant, dtype, n, k, rng):
+    span = np.iinfo(dtype)
+    a, b = (rng.integers(span.min, span.max, x, dtype, True) for x in [(11, k), (k, n)])
+    wanted = a.astype("int32") @ b
+    for weights in (b, tiers.prepack(b), np.asfortranarray(b)):
+        for m in (1, 2, 3, 4, 5, 11):
+            assert_array_equal(gemm_on(variant, a[:m], weights, out_dtype="int32"), wanted[:m])
+    if dtype != "int16":
+        za, zb = (rng.integers(span.min, span.max, x, dtype) for x in [(11, 1), (1, n)])
+        x, y = tiers.Quantized(a, 1, za), tiers.Quantized(b, 1, zb)
+        wanted = (a.astype("int32") - za) @ (b.astype("int32") - zb)
+        for weights in (y, tiers.prepack(y)):
+            assert_array_equal(gemm_on(variant, x, weights, threads=3).data, wanted)
 
 
 def test_an_evenly_spaced_stack_is_folded_into_one_product():

@@ -157,9 +157,9 @@ void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, 
         i0 = j0 = 0, cols *= rows, rows = 1;
     }
     const bool direct = out.col_stride == sizeof(T) && needs_no_conversion<T>(out);
+    const bool only_stores = std::is_same_v<T, Sum> && !direct && !has_epilogue(product);
     // The planner has transposed the product, and all that is left is to transpose its result.
-    if (std::is_same_v<T, Sum> && out.row_stride == sizeof(T) && !direct && rows > 1 &&
-        needs_no_conversion<T>(out) && !has_epilogue(product)) {
+    if (only_stores && out.row_stride == sizeof(T) && rows > 1 && needs_no_conversion<T>(out)) {
         char *to = address(&out, i0, j0);
         if (out.col_stride == rows * out.row_stride)
             return collect<BitsLike<T>>(sums, stride, rows, cols, to);
@@ -169,6 +169,10 @@ void finish(const Product *product, ptrdiff_t i0, ptrdiff_t j0, ptrdiff_t rows, 
     for (ptrdiff_t i = i0; i < i0 + rows; i++, sums += stride)
         for (ptrdiff_t j = j0; j < j0 + cols; j += RUN) {
             const ptrdiff_t n = min(RUN, j0 + cols - j);
+            if (only_stores) {
+                write_run((const T *)sums + (j - j0), n, out, address(&out, i, j));
+                continue;
+            }
             Run run = {n,
                        sums + (j - j0) * sizeof(Sum),
                        row_of(matrix[ROLE_C], i, j, n, c),

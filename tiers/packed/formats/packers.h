@@ -54,11 +54,31 @@ void fill_slivers(const Operand &x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t depth, p
                   char *buffer, ptrdiff_t sliver_stride) {
     using T = typename Format::Element;
     constexpr ptrdiff_t GROUP = Format::GROUP, WIDTH = Format::WIDTH, PIECE = 8192 / sizeof(T);
-    // Whole slivers of rows that need no conversion go straight to their places.
+    // What needs no conversion goes straight to its place. Bytes keep their zero point.
     const Matrix &b = x.matrix;
+    const bool is_ready =
+        needs_no_conversion<T>(b) && (!x.zero_point.data || sizeof(T) == 1) && depth % GROUP == 0;
+    const bool in_rows = is_ready && b.col_stride == sizeof(T);
+    if (GROUP > 1 && is_ready && b.row_stride == sizeof(T) && !x.sliver_width) {
+        // A column holds each GROUP side by side already, so they move as whole lanes.
+        for (ptrdiff_t col = 0; col < cols; col += WIDTH, buffer += sliver_stride)
+            transpose<uint32_t>(address(&b, i, j + col), b.col_stride, depth / GROUP,
+                                min(WIDTH, cols - col), buffer, SLIVER_STRIDE);
+        return;
+    }
+    if (in_rows && x.sliver_width == WIDTH) {
+        constexpr ptrdiff_t AHEAD = 2048;
+        for (ptrdiff_t col = 0; col < cols; col += WIDTH, buffer += sliver_stride) {
+            const char *from = address(&b, i, 0) + (j + col) / WIDTH * x.sliver_stride;
+            for (ptrdiff_t p = 0; p < depth; p += GROUP, from += GROUP * b.row_stride) {
+                prefetch(from + AHEAD, ceil_div(GROUP * WIDTH * sizeof(T), CACHE_LINE), CACHE_LINE);
+                Format::place(from, b.row_stride, buffer + p / GROUP * WIDTH * Format::BYTES);
+            }
+        }
+        return;
+    }
     ptrdiff_t done = 0;
-    if (needs_no_conversion<T>(b) && b.col_stride == sizeof(T) && !x.sliver_width &&
-        !x.zero_point.data && cols >= WIDTH && depth % GROUP == 0) {
+    if (in_rows && !x.sliver_width && cols >= WIDTH) {
         done = cols - cols % WIDTH;
         const ptrdiff_t ahead = round_up(4096 / (cols * sizeof(T)) + 1, GROUP) * b.row_stride;
         for (ptrdiff_t p = 0; p < depth; p += GROUP)

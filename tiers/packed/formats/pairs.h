@@ -6,6 +6,12 @@
 
 namespace {
 
+// Short integers as 16 bits each. An instruction set may have a quicker overload.
+template <class Row>
+INLINE Vector<uint16_t> to_shorts(Row x) {
+    return __builtin_convertvector(x, Vector<uint16_t>);
+}
+
 struct Pairs {
     static constexpr int ID = PAIRS, PARTS = 1;
     using Op = Pairs;
@@ -15,12 +21,14 @@ struct Pairs {
 
     static INLINE Words step(Words a, Words b, Words sum) { return add_pair_products(a, b, sum); }
 
+    template <class Stored = Element>
     static INLINE void place(const char *rows, ptrdiff_t stride, char *to) {
-        using Shorts = Vector<uint16_t, VECTOR_BYTES / 2>;
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++, rows += sizeof(Shorts)) {
-            Words first = __builtin_convertvector(load<Shorts>(rows), Words);
-            Words second = __builtin_convertvector(load<Shorts>(rows + stride), Words);
-            store(to + v * VECTOR_BYTES, first | second << 16);
+        using Row = Vector<Stored, LANES<Element> * sizeof(Stored)>;
+        constexpr auto lanes = std::make_index_sequence<LANES<Element>>{};
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v += 2, rows += sizeof(Row)) {
+            const auto x = to_shorts(load<Row>(rows)), y = to_shorts(load<Row>(rows + stride));
+            store(to + v * VECTOR_BYTES, zip<0>(x, y, lanes));
+            store(to + (v + 1) * VECTOR_BYTES, zip<1>(x, y, lanes));
         }
     }
 };

@@ -30,9 +30,48 @@ struct Quads {
 
     static INLINE Words step(Words a, Words b, Words sum) { return add_quad_products(a, b, sum); }
 
-    static INLINE void place(const char *__restrict rows, ptrdiff_t stride, char *__restrict to) {
-        for (ptrdiff_t j = 0; j < WIDTH; j++)
-            UNROLLED for (int p = 0; p < 4; p++) to[4 * j + p] = rows[p * stride + j];
+    static INLINE Words ones() { return broadcast(0x01010101u); }
+
+    // Two rounds of zipping interleave four rows. That is quick only within runs of 16 bytes, so
+    // the words of each row are first dealt out to those runs.
+    template <class Stored = Element>
+    static INLINE void place(const char *rows, ptrdiff_t stride, char *to) {
+        using Bytes = Vector<uint8_t>;
+        constexpr auto lanes = std::make_index_sequence<VECTOR_BYTES>{};
+        auto dealt = [](size_t word) { return word % 4 * (VECTOR_BYTES / 16) + word / 4; };
+        Bytes x[4];
+        UNROLLED for (int p = 0; p < 4; p++)
+            x[p] = (Bytes)rearrange<Lane>(load<Vector<Lane, WIDTH>>(rows + p * stride), dealt);
+        UNROLLED for (int round = 0; round < 2; round++) {
+            const Bytes y[] = {zip<0, 16>(x[0], x[2], lanes), zip<1, 16>(x[0], x[2], lanes),
+                               zip<0, 16>(x[1], x[3], lanes), zip<1, 16>(x[1], x[3], lanes)};
+            UNROLLED for (int p = 0; p < 4; p++) x[p] = y[p];
+        }
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(to + v * VECTOR_BYTES, x[v]);
+    }
+
+    // Whether zb may be other than 0. If not, the correction's second step is left out.
+    static INLINE bool has_zb(const Tile &tile) {
+        const Matrix *x = ((const KernelContext *)tile.context)->product->matrix;
+        return x[ROLE_B].dtype != DT_INT8 || x[ROLE_B_ZERO].data;
+    }
+
+    // Write that step of the sliver which begins at column j.
+    static void store_zb(const Operand *b, ptrdiff_t j, ptrdiff_t cols, char *to) {
+        const uint32_t shift = b->matrix.dtype == DT_INT8 ? 0 : 128;
+        for (ptrdiff_t lane = 0; lane < min(cols, WIDTH); lane++)
+            store<uint32_t>(to + 4 * lane, shift - zero_point_at(b, 0, j + lane));
+    }
+
+    // Add the correction to the first rows of a tile, with a kernel for 32-bit words.
+    template <KernelFn words>
+    static INLINE void correct(const Tile &tile, ptrdiff_t rows) {
+        const ptrdiff_t steps = (tile.depth + 3) / 4;
+        Tile correction = copy_of(tile);
+        correction.a += 4 * steps, correction.b += steps * tile.b_stride;
+        correction.rows = rows, correction.depth = 1 + has_zb(tile);
+        correction.a_step = 4, correction.accumulate = true;
+        words(&correction);
     }
 };
 
@@ -42,8 +81,14 @@ inline Packed pack_quad_rows(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff
     const int shift = 128 * (is_signed(x->matrix.dtype) - std::is_signed_v<QuadByte>);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint8_t *bytes = (uint8_t *)buffer + row * block.stride;
-        uint32_t sum = 0, zero = zero_point_at(x, i + row, 0) + shift;
-        for (ptrdiff_t p = 0; p < depth; p++) sum += QuadByte(bytes[p] ^= shift);
+        Words sums = {};
+        ptrdiff_t p = 0;
+        for (; p + VECTOR_BYTES <= depth; p += VECTOR_BYTES) {
+            store(bytes + p, load<Words>(bytes + p) ^ Quads::ones() * uint8_t(shift));
+            sums = add_quad_products(load<Words>(bytes + p), Quads::ones(), sums);
+        }
+        uint32_t sum = add_lanes<uint32_t>(sums), zero = zero_point_at(x, i + row, 0) + shift;
+        for (; p < depth; p++) sum += QuadByte(bytes[p] ^= shift);
         store(bytes + round_up(depth, 4), zero);
         store<uint32_t>(bytes + round_up(depth, 4) + 4, sum - depth * zero);
     }
@@ -55,40 +100,36 @@ inline Packed pack_quad_slivers(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrd
     const ptrdiff_t steps = (depth + 3) / 4, sliver_stride = (steps + 2) * SLIVER_STRIDE;
     fill_slivers<Quads>(*x, i, j, depth, cols, buffer, sliver_stride);
     const uint32_t shift = x->matrix.dtype == DT_INT8 ? 0 : 128;
-    const Words ones = broadcast(0x01010101u);
+    const Words ones = Quads::ones();
     // The bytes past the end of k are 0, and must stay so.
     const Words last_ones = ones >> (int)(8 * (4 * steps - depth));
 
-    for (ptrdiff_t col = 0; col < cols; col += LANES<uint32_t>) {
-        char *at = buffer + col / Quads::WIDTH * sliver_stride + col % Quads::WIDTH * 4;
-        Words sums = {}, zeros = {};
-        for (ptrdiff_t step = 1; step <= steps; step++, at += SLIVER_STRIDE) {
-            const Words quads = load<Words>(at) ^ (step < steps ? ones : last_ones) * shift;
-            sums = add_quad_products(ones, quads, sums);
-            store(at, quads);
-        }
-        for (ptrdiff_t lane = 0; lane < min(LANES<uint32_t>, cols - col); lane++)
-            zeros[lane] = zero_point_at(x, 0, j + col + lane) - shift;
-        store(at, -sums);
-        store(at + SLIVER_STRIDE, -zeros);
+    for (ptrdiff_t col = 0; col < cols; col += Quads::WIDTH) {
+        char *at = buffer + col / Quads::WIDTH * sliver_stride;
+        Words sums[TILE_VECTORS] = {};
+        for (ptrdiff_t step = 1; step <= steps; step++)
+            UNROLLED for (Words &sum : sums) {
+                if (shift) store(at, load<Words>(at) ^ (step < steps ? ones : last_ones) * shift);
+                sum = add_quad_products(ones, load<Words>(at), sum), at += VECTOR_BYTES;
+            }
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(at + v * VECTOR_BYTES, -sums[v]);
+        Quads::store_zb(x, j + col, cols - col, at + SLIVER_STRIDE);
     }
     return {buffer, SLIVER_STRIDE, sliver_stride};
 }
 
-inline void quad_kernel(const Tile *tile) {
-    in_groups<Quads, microkernel<Quads>>(tile);
-    const ptrdiff_t steps = (tile->depth + 3) / 4;
-    Tile correction = *tile;
-    correction.a += 4 * steps, correction.b += steps * tile->b_stride;
-    correction.depth = 2, correction.a_step = 4, correction.accumulate = true;
-    microkernel<Plain<uint32_t>>(&correction);
+template <KernelFn bytes, KernelFn words>
+void corrected(const Tile *tile) {
+    in_groups<Quads, bytes>(tile);
+    Quads::correct<words>(*tile, tile->rows);
 }
 
 inline Family quad_family() {
     Family family = family_of<Quads>("quads", DT_UINT32, 0.5);
     family.takes = 1 << DT_BOOL | 1 << DT_INT8 | 1 << DT_UINT8, family.native = 0;
-    family.least_rows = 16;  // Packing also sums the bytes. This number is a guess.
-    family.tile = quad_kernel;
+    family.least_cols = 16;
+    family.tile = corrected<microkernel<Quads>, microkernel<Plain<uint32_t>>>;
+    family.strips = corrected<strips<Quads>, strips<Plain<uint32_t>>>;
     family.pack_rows = pack_quad_rows, family.pack_slivers = pack_quad_slivers;
     return family;
 }

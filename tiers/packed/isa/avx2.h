@@ -37,6 +37,9 @@ INLINE Words load_shorts(const char *from) {
 INLINE Vector<int32_t> load_signed_bytes(const char *from) {
     return (Vector<int32_t>)_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
 }
+INLINE Vector<uint16_t> to_shorts(Vector<int8_t, 16> x) {
+    return (Vector<uint16_t>)_mm256_cvtepi8_epi16((__m128i)x);
+}
 
 #define JOINING_LOAD  // 16 bytes from each of two places
 INLINE Words load_joined(const char *low, const char *high) {

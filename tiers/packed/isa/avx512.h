@@ -53,6 +53,10 @@ INLINE Vector<int32_t> load_signed_bytes(const char *from) {
     return (Vector<int32_t>)_mm512_maskz_cvtepi8_epi32(0xffff, load<__m128i>(from));
 }
 
+INLINE Vector<uint16_t> to_shorts(Vector<int8_t, 32> x) {
+    return (Vector<uint16_t>)_mm512_cvtepi8_epi16((__m256i)x);
+}
+
 #define REPEATING_LOAD  // Fill a vector with copies of them.
 INLINE Words repeat_16_bytes(const char *from) {
     return (Words)_mm512_maskz_broadcast_f32x4(0xffff, load<__m128>(from));

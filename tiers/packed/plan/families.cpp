@@ -5,13 +5,12 @@
 
 #include "plan.h"
 
-// `rows` is the shorter side of the result.
-const Family *cheapest(const Isa *isa, int sums, int a, int b, int result, ptrdiff_t rows) {
+const Family *cheapest(const Isa *isa, int sums, int a, int b, int result, ptrdiff_t n) {
     const Family *best = &isa->usual[sums];
     const unsigned operands = 1 << a | 1 << b;
     for (const Family *x = isa->cheaper; x < isa->cheaper + isa->cheaper_count; x++) {
         const bool takes = (operands & ~x->takes) == 0 || itemsize(result) <= x->low_bytes;
-        if (x->sums == sums && takes && rows >= x->least_rows && x->cost < best->cost) best = x;
+        if (x->sums == sums && takes && n >= x->least_cols && x->cost < best->cost) best = x;
     }
     return best;
 }
@@ -25,10 +24,10 @@ const Family *for_small_integers(Plan *plan) {
     constexpr double MOST_ELEMENTS = 1 << 28;  // in the pass, which Ctrl-C cannot interrupt
     constexpr int INT16_BITS = 15, INT32_BITS = 31, FLOAT64_BITS = 53;  // apart from the sign
     Product &product = plan->product;
-    const ptrdiff_t m = product.m, n = product.n, k = product.k, rows = std::min(m, n);
+    const ptrdiff_t m = product.m, n = product.n, k = product.k;
     const Family &family = *plan->family;
     if (kind(family.sums) != INTEGER || family.a_bytes < 4 || product.sliver_width) return nullptr;
-    if (std::min(rows, k) < LEAST_SIZE || 1.0 * plan->batch.count * k * (m + n) > MOST_ELEMENTS)
+    if (std::min({m, n, k}) < LEAST_SIZE || 1.0 * plan->batch.count * k * (m + n) > MOST_ELEMENTS)
         return nullptr;
     if (product.alpha.integer == 0) return nullptr;  // Nothing may read the operands.
 
@@ -47,7 +46,7 @@ const Family *for_small_integers(Plan *plan) {
     auto sums_fit = [=](int bits) { return ldexp(k, a_bits + b_bits) < ldexp(1, bits); };
     // A 32-bit result wraps, so there the sums may be of any size.
     if (std::max(a_bits, b_bits) <= INT16_BITS && (!is_wide || sums_fit(INT32_BITS)))
-        return cheapest(plan->isa, DT_UINT32, DT_INT16, DT_INT16, DT_UINT32, rows);
+        return cheapest(plan->isa, DT_UINT32, DT_INT16, DT_INT16, DT_UINT32, n);
     if (!is_wide || !sums_fit(FLOAT64_BITS)) return nullptr;
     // The pass took a uint64 near 2^64 for a small negative number, which is equal modulo 2^64.
     for (int role : {ROLE_A, ROLE_B})

@@ -38,7 +38,7 @@ typedef struct {
     int group;            /* steps of k that are read together: packing pads k with zeros */
     int plain;            /* whether the micro-kernel can run on unpacked arrays of a native dtype:
                              a b with contiguous rows, and an a with any strides */
-    int least_rows;       /* a product with fewer rows or columns does not repay its packing */
+    int least_cols;       /* a product with fewer columns would leave its tiles too empty */
     int few_rows;         /* up to this many, reading b where it lies is quicker than packing it */
     KernelFn tile;        /* the micro-kernel */
     KernelFn whole_tile;  /* its code for a full mr x nr tile, which lessons disassemble */
@@ -223,7 +223,7 @@ void unfold(Product *product, Batch *batch);
 void transpose_product(Product *product, Batch *batch);
 void select_item(const Product *first, const Batch *batch, ptrdiff_t index, Product *item);
 /* families.cpp */
-const Family *cheapest(const Isa *isa, int sums, int a, int b, int result, ptrdiff_t rows);
+const Family *cheapest(const Isa *isa, int sums, int a, int b, int result, ptrdiff_t n);
 const Family *for_small_integers(Plan *plan);
 const Family *unit_for(const Plan *plan);
 void drop_zero_point(Plan *plan);

@@ -74,7 +74,7 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
         const char* kernel_name
         const char** declined
 
-    const Family* cheapest(const Isa* isa, int sums, int a, int b, int result, Py_ssize_t rows)
+    const Family* cheapest(const Isa* isa, int sums, int a, int b, int result, Py_ssize_t n)
     void share_work(Decisions* plan, Cuts cuts) except *
     void size_buffers(Decisions* plan)
     Py_ssize_t task_count(const Split* split)

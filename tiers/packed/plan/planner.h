@@ -9,6 +9,7 @@
 #include "../paths/few_rows.h"
 #include "../paths/few_sums.h"
 #include "../paths/integer_loops.h"
+#include "../paths/interleave.h"
 #include "../paths/matrix_unit.h"
 #include "../paths/narrow.h"
 #include "../paths/overlap.h"
@@ -81,6 +82,7 @@ constexpr Path PATHS[] = {
     row<FewSums, F>(ORIENTED),
     row<Overlap, F>(ORIENTED),
     row<FewRows, F>(ORIENTED),
+    row<Interleave, F>(ORIENTED),
     // The micro-kernel.
     row<Prepacked, F>(ORIENTED),
     row<Small, F>(ORIENTED),
@@ -131,7 +133,7 @@ inline int make_plan(Plan *given) {
     // Only the usual families promise the order of a sum's terms.
     plan.family = plan.fixed_order ? &isa.usual[plan.sums]
                                    : cheapest(&isa, plan.sums, x[ROLE_A].dtype, x[ROLE_B].dtype,
-                                              x[ROLE_OUT].dtype, min(product.m, product.n));
+                                              x[ROLE_OUT].dtype, product.n);
     if (Orientation{{plan}}.prefers_transpose()) {
         transpose_product(&product, &plan.batch), plan.transposed = true;
         if (!plan.folded) plan.folded = fold(&product, &plan.batch);

@@ -40,6 +40,8 @@ void call_directly(const Product *first, const Axis *axis, const Plan *plan) {
     const Packed b_at = plan->b.pack(&x, 0, 0, first->k, first->n, nullptr);
     Tile tile = {0, first->n, first->k, nullptr, nullptr, nullptr,
                  a.row_stride, b_at.stride, c.row_stride, a.col_stride, b_at.step};
+    KernelContext context = {first, plan};
+    tile.context = &context;
 
     const ptrdiff_t a_step = axis->stride[ROLE_A], b_step = axis->stride[ROLE_B];
     const ptrdiff_t c_step = axis->stride[ROLE_OUT], m = first->m, mr = plan->sizes.mr;

@@ -37,10 +37,10 @@ struct Tiles : Request {
         else use_strips<F>(plan);
     }
 
-    // Prefetching takes a call for each tile, which is much of a short tile's time.
+    // Prefetching takes a call for each tile, which is much of a short or a cheap tile's time.
     bool repays_prefetching(ptrdiff_t kc) const {
-        const bool long_tiles = m > FEW && kc > LONG_TILE && b_bytes() > cpu.l1;
-        return n > family.nr && (long_tiles || waits_for_a());
+        const bool long_tiles = kc > LONG_TILE && family.cost > 0.5;
+        return n > family.nr && ((long_tiles && m > FEW && b_bytes() > cpu.l1) || waits_for_a());
     }
 
     bool far_operands() const { return 1.0 * (m + n) * k * size > cpu.l2; }
