@@ -54,7 +54,8 @@ def test_the_models_have_their_units():
 def test_every_edge_and_layout_writes_only_the_product(variant, dtype, path):
     sums = "int32" if dtype == "int8" else "float32"
     deep = 2100 if dtype == "int8" else 550  # past one block of k
-    for m, n, k in [(1, 1, 1), (32, 32, 64), (33, 47, 67), (13, 300, 33), (3, 128, 96), (35, 65, deep)]:
+    shapes = [(1, 1, 1), (32, 32, 64), (33, 47, 67), (13, 300, 33), (3, 128, 96), (35, 65, deep)]
+    for m, n, k in shapes:
         a, b = whole_numbers((m, k), dtype, 1), whole_numbers((k, n), dtype, 2)
         wanted = np.full((m + 2, n + 2), 77, sums)
         wanted[1:-1, 1:-1] = a.astype(sums) @ b.astype(sums)

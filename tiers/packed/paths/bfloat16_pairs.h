@@ -14,8 +14,8 @@ struct BFloat16Pairs : Tiles {
         constexpr ptrdiff_t LEAST_SIZE = 8;
         if (!cpu.bfloat16_pairs) return "widening is quicker on this CPU";
         // The range of a prepacked b is known, and the columns of a transposed one pack quickly.
-        const ptrdiff_t least_rows = product.sliver_width ? 2 : is_column_major(&b) ? 4 : LEAST_SIZE;
-        const bool is_thin = m < least_rows || min(n, k) < LEAST_SIZE;
+        const ptrdiff_t least_m = product.sliver_width ? 2 : is_column_major(&b) ? 4 : LEAST_SIZE;
+        const bool is_thin = m < least_m || min(n, k) < LEAST_SIZE;
         return is_thin ? "it is too thin to repay packing" : nullptr;
     }
 
