@@ -1,7 +1,7 @@
 """AMD's Zen 5, with AVX-512. Zen 4 has not been timed, and takes this record too.
 
 Streams lose on short types there, and prefetching more than 16 KiB at once stalls the core.
-`strassen_side` is twice the Zen 3's, as its arithmetic is twice as quick. That has not been timed.
+`strassen_side` is twice the Zen 3's, as its arithmetic is twice as quick.
 """
 
 from tiers.packed.cpus.record import Cpu
@@ -16,6 +16,7 @@ CPU = Cpu(
     streams_short_types=False,
     colliding_rows=0,
     far_rows=0,
+    prefetches_in_kernel=True,
     overlaps_prepacked=True,
     prefetched_item=16384,
     bfloat16_pairs=True,

@@ -149,8 +149,9 @@ struct Strassen : Request {
         plan.whole[0] = m, plan.whole[1] = n, plan.whole[2] = k;
         Product &small = plan.product;
         for (ptrdiff_t *x : {&small.m, &small.n, &small.k}) *x = ceil_div(*x, 1 << plan.levels);
-        if constexpr (F::ID == COMPLEXES) USE_KERNEL(three_real_tile<T>);
-        else use_microkernel<F>(plan, cpu.prefetches_in_kernel);
+        if constexpr (F::ID != COMPLEXES) use_microkernel<F>(plan, cpu.prefetches_in_kernel);
+        else if (cpu.prefetches_in_kernel) USE_KERNEL(three_real_tile<T, fetching_tile<T>>);
+        else USE_KERNEL(three_real_tile<T, microkernel<Plain<T>>>);
         plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};
         const BlockSizes sizes = plan.sizes = deep_sizes<F>(small);
         plan.widest_task = COLUMNS;

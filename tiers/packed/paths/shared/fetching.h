@@ -4,6 +4,7 @@
 // stalls it. These kernels ask for a few cache lines at a time, between their multiply-adds.
 // Their sums are the micro-kernel's, bit for bit. There they ran large products up to 1.1 times as
 // fast, long sums with a narrow result 1.1 to 1.3 times, and short sums up to 1.35 times.
+// A Zen 5 gains 3 to 8% on the largest products.
 // A Zen 3 needs them only for a tall a that lies beyond L3, where they gain up to 2 times.
 #pragma once
 #include "strip.h"

@@ -7,7 +7,7 @@
 // parts, the imaginary parts, and their sums. A tile runs the micro-kernel once on each plane.
 #pragma once
 #include "../../formats/transpose.h"
-#include "strip.h"
+#include "fetching.h"
 
 namespace {
 
@@ -32,7 +32,7 @@ INLINE void store_planes(char *to, ptrdiff_t apart, Vector<T> x, Vector<T> y) {
     store(to, real), store(to + apart, imag), store(to + 2 * apart, real + imag);
 }
 
-template <class T>
+template <class T, KernelFn real_tile>
 void three_real_tile(const Tile *given) {
     using V = Vector<T>;
     constexpr auto lanes = std::make_index_sequence<LANES<T>>{};
@@ -41,12 +41,12 @@ void three_real_tile(const Tile *given) {
     Tile plane = copy_of(tile);
     plane.c_stride = sizeof products[0][0], plane.accumulate = false;
     for (int part = 0; part < 3; part++) {
-        // Any sooner, and b would push the tile's place in c out of L1 again.
-        for (ptrdiff_t i = 0; i < tile.rows && part == 2; i++)
+        // Ask for a third of the tile's place in c each time, since all of it would stall the core.
+        for (ptrdiff_t i = part; i < tile.rows; i += 3)
             UNROLLED for (int at = 0; at <= 2 * TILE_VECTORS * VECTOR_BYTES; at += CACHE_LINE)
                 __builtin_prefetch(tile.c + i * tile.c_stride + at);
         plane.c = (char *)products[part];
-        microkernel<Plain<T>>(&plane);
+        real_tile(&plane);
         plane.a += plane_depth(tile.depth) * sizeof(T);
         plane.b += plane_depth(tile.depth) * tile.b_stride;
     }
