@@ -149,8 +149,8 @@ def test_stacks_of_a_few_numbers_each_in_every_layout(variant, dtype):
         bias = whole_numbers((n,), dtype, 3)
         for layout in layouts:
             x, y, out = layout(a), layout(b), layout(np.empty((301, m, n), a.dtype))
-            is_wide_dot = k == 7 and dtype in ("int64", "uint64") and layout is not layouts[1]
-            assert explain_on(variant, x, y).path == ("integer loops" if is_wide_dot else "across")
+            is_dot = k == 7 and layout is not np.asfortranarray
+            assert explain_on(variant, x, y).path == ("tiny" if is_dot else "across")
             wanted = exact(x, y, a.dtype)
             assert_array_equal(gemm_on(variant, x, y, out=out), wanted)
             assert_array_equal(gemm_on(variant, x, y, bias=bias), wanted + bias)

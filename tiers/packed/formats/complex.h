@@ -37,8 +37,6 @@ Family complex_family(int sums, double cost) {
     Family family = family_of<ComplexFormat<T>>(dtype_name(sums), sums, cost);
     family.tile = as_real<T, microkernel<Plain<T>>>;
     family.strips = as_real<T, strips<Plain<T>>>;
-    // With 16 registers, the tiles of paths/shared/complex.h are too small to keep up for long.
-    if (REGISTERS == 16) family.few_rows = FEW / 2;
     return family;
 }
 

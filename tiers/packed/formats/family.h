@@ -7,7 +7,7 @@ namespace {
 template <class Format>
 Family family_of(const char *name, int sums, double cost) {
     Family family = {name, sums};
-    family.cost = cost, family.takes = ~0u, family.few_rows = FEW;
+    family.cost = cost, family.takes = ~0u;
     give_paths<Format>(family);
     family.native = dtypes_where([](int x) { return stored_as<typename Format::Element>(x); });
     family.mr = MR, family.nr = Format::WIDTH, family.group = Format::GROUP;

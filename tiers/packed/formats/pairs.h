@@ -26,7 +26,8 @@ struct Pairs {
         using Row = Vector<Stored, LANES<Element> * sizeof(Stored)>;
         constexpr auto lanes = std::make_index_sequence<LANES<Element>>{};
         UNROLLED for (int v = 0; v < TILE_VECTORS; v += 2, rows += sizeof(Row)) {
-            const auto x = to_shorts(load<Row>(rows)), y = to_shorts(load<Row>(rows + stride));
+            const auto x = hold(to_shorts(load<Row>(rows)));
+            const auto y = hold(to_shorts(load<Row>(rows + stride)));
             store(to + v * VECTOR_BYTES, zip<0>(x, y, lanes));
             store(to + (v + 1) * VECTOR_BYTES, zip<1>(x, y, lanes));
         }

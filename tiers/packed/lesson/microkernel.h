@@ -50,10 +50,10 @@ INLINE void multiply_tile(const Tile &tile) {
         UNROLLED for (int v = 0; v < Vectors; v++) sums[i][v] = V{};
 
     // Each step adds the outer product of a column of a and a row of b: Rows + Vectors loads
-    // feed Rows * Vectors multiply-adds.
+    // feed Rows * Vectors multiply-adds. `hold` keeps a vector in its register.
     for (ptrdiff_t p = tile.depth; p > 0; p--, a += tile.a_step, b += b_stride) {
         V b_row[Vectors];
-        UNROLLED for (int v = 0; v < Vectors; v++) b_row[v] = read(b + v * sizeof(V), v);
+        UNROLLED for (int v = 0; v < Vectors; v++) b_row[v] = hold(read(b + v * sizeof(V), v));
         UNROLLED for (int i = 0; i < Rows; i++) {
             V a_element = broadcast(load<T>(a + i * a_stride));
             UNROLLED for (int v = 0; v < Vectors; v++)

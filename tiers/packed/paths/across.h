@@ -125,9 +125,7 @@ struct Across : ManyItems {
         if (is_long()) return suits_long_product() ? nullptr : "a tile's lanes are as well filled";
         if (batch.count < ENOUGH_ITEMS) return "the items would not fill a vector";
         constexpr ptrdiff_t TWO_LINES = 2 * CACHE_LINE, THREE_CUBED = 27;
-        const bool is_long_dot =
-            k * size >= TWO_LINES || (family.sums == DT_UINT64 && k > LONGEST_ROW);
-        if (m * n == 1 && is_long_dot && llabs(a.col_stride) < TWO_LINES)
+        if (m * n == 1 && k > 4 && llabs(a.col_stride) < TWO_LINES)
             return "dot products of this length are quicker one by one";
         const bool is_ready = in_rows(a) && in_rows(b) && in_rows(out) && !has_epilogue(&product);
         const bool suits_tiles = m * n * k >= THREE_CUBED && family.plain && is_ready;

@@ -37,7 +37,7 @@ INLINE void dot_tile(const Tile &tile) {
         tile.b + (lanes * sizeof(T) <= 2 * AHEAD ? 2 * Cols * tile.b_stride : AHEAD);
     for_each_vector<T>(lanes, [&](auto read) INLINE_LAMBDA {
         V a[Rows];
-        UNROLLED for (int i = 0; i < Rows; i++) a[i] = read(tile.a + i * tile.a_stride);
+        UNROLLED for (int i = 0; i < Rows; i++) a[i] = hold(read(tile.a + i * tile.a_stride));
         UNROLLED for (int j = 0; j < Cols; j++) {
             V b = hold(read(tile.b + j * tile.b_stride));
             if (Prefetch) __builtin_prefetch(ahead + j * tile.b_stride);
@@ -61,15 +61,14 @@ INLINE void dot_tile(const Tile &tile) {
     }
 }
 
-// Take Cols columns at a time off the left of `whole`, for as long as it has that many.
+// Take Cols columns at a time, for as long as there are that many.
 template <class F, int Rows, int Cols, bool Prefetch = false>
-NOINLINE void dot_tiles(Tile *whole) {
+NOINLINE void dot_tiles(const Tile *whole) {
     Tile tile = *whole;
     for (; tile.cols >= Cols; tile.cols -= Cols) {
         dot_tile<F, Rows, Cols, Prefetch>(tile);
         tile.b += Cols * tile.b_stride, tile.c += Cols * SUM_BYTES<F>;
     }
-    whole->b = tile.b, whole->c = tile.c, whole->cols = tile.cols;
 }
 
 // With four columns, this many rows of sums fit in the registers. Integers have no fused
@@ -84,13 +83,15 @@ NOINLINE void dots(const Tile *whole) {
     if constexpr (Rows > 1)
         if (whole->rows < Rows) return dots<F, Rows - 1>(whole);
     constexpr int COLS = F::PARTS == 2 && Rows > 1 ? TILE_VECTORS : 4;
-    Tile tile = copy_of(*whole);
+    const ptrdiff_t done = whole->cols / COLS * COLS;
     // The first rows are the ones that wait for b.
-    if (tile.cols >= COLS && tile.i == 0) dot_tiles<F, Rows, COLS, true>(&tile);
-    else if (tile.cols >= COLS) dot_tiles<F, Rows, COLS>(&tile);
+    if (done && whole->i == 0) dot_tiles<F, Rows, COLS, true>(whole);
+    else if (done) dot_tiles<F, Rows, COLS>(whole);
+    Tile tile = copy_of(*whole);
+    tile.b += done * tile.b_stride, tile.c += done * SUM_BYTES<F>, tile.cols -= done;
     if constexpr (F::ID == REALS) {
-        if (tile.cols == 3) dot_tiles<F, Rows, 3>(&tile);
-        if (tile.cols == 2) dot_tiles<F, Rows, 2>(&tile);
+        if (tile.cols == 3) return dot_tiles<F, Rows, 3>(&tile);
+        if (tile.cols == 2) return dot_tiles<F, Rows, 2>(&tile);
     }
     if (tile.cols) dot_tiles<F, Rows, 1>(&tile);
 }
@@ -143,8 +144,8 @@ struct Dots : Request {
 
     Why loses() const {
         // With 32 registers a call takes more rows at once, and stays ahead of packing for longer.
-        const bool many_rows = kind(family.sums) == REAL && REGISTERS == 32;
-        if (m > family.few_rows * (many_rows ? 2 : 1)) return "so many rows repay packing b";
+        if (m > (REGISTERS == 32 && !is_integer() ? 2 * FEW : FEW))
+            return "so many rows repay packing b";
         if (b.col_stride && !is_column_major(&b))
             return repays_transposing() ? nullptr : "b would have to be transposed";
         // Adding up the lanes, once for each row, must cost less than transposing b.
@@ -157,13 +158,14 @@ struct Dots : Request {
     // A few columns would leave a tile mostly empty, and are quick to transpose.
     bool repays_transposing() const {
         constexpr ptrdiff_t MOST_COLUMNS = 4, DEPTH_A_COLUMN = 64, BEYOND_FEW_SUMS = 256;
-        // Integers that are not in rows of their sums' type would be packed a short row at a time.
-        if (is_integer() && !(family.plain && b_in_rows()) && m <= 2 && n <= 2 * MOST_COLUMNS)
+        // A b that is not in rows of the sums' type would be packed a short row at a time.
+        if (!(family.plain && b_in_rows()) && !is_complex() && m <= 2 && n <= 2 * MOST_COLUMNS)
             return k >= 2 * DOT_DEPTH;
-        if (n > MOST_COLUMNS) return false;
         const bool has_few_sums = kind(family.sums) == REAL && m <= MOST_FEW_SUMS && b_in_rows();
-        if (!has_few_sums) return k >= DEPTH_A_COLUMN * n;
-        return k >= BEYOND_FEW_SUMS * n && a_in_rows() && (m > 1 || 2 * n < family.lanes);
+        if (!has_few_sums)
+            return n <= max(MOST_COLUMNS, family.lanes / 2) && k >= DEPTH_A_COLUMN * n;
+        return n <= MOST_COLUMNS && k >= BEYOND_FEW_SUMS * n && a_in_rows() &&
+               (m > 1 || 2 * n < family.lanes);
     }
 
     template <class F>
@@ -178,7 +180,9 @@ struct Dots : Request {
         const ptrdiff_t rows = even_step(m, DOT_ROWS<F>, 1);
         ptrdiff_t kc, nc;
         // column_streams stores its results one by one, which only long sums repay.
-        if (m == 1 && !plan.b.copy && k >= 8 * family.lanes) {
+        // A stack of small matrices arrives soonest as one stream.
+        const bool is_stack = batch.rank && !shares_b(&batch) && b_bytes() < cpu.l2 / 4;
+        if (m == 1 && !plan.b.copy && k >= 8 * family.lanes && !is_stack) {
             USE_KERNEL(column_streams<F>), kc = even_step(k, DEEPEST_STREAM, K_UNIT);
             nc = even_step(n, round_down(LONGEST_STREAM / kc, 16), 16);
         } else {

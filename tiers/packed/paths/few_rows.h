@@ -17,18 +17,21 @@ struct FewRows : Request {
     }
 
     Why loses() const {
-        // Packing doubles a complex b. More rows can do without that, if b waits in L2.
-        constexpr ptrdiff_t MOST_COMPLEX_ROWS = 32, FEW_RESULTS = 32;
-        const bool spares_doubling = is_complex() && b_in_rows() && b_bytes() <= cpu.l2;
-        if (m > (spares_doubling ? MOST_COMPLEX_ROWS : family.few_rows))
-            return "so many rows repay packing b";
-        const bool is_trivial = is_complex() && m * n <= FEW_RESULTS;
-        if (!is_trivial && collides(b) && m > family.few_rows / (is_complex() ? 3 : 2))
-            return "the rows of b would evict each other";
-        if (is_complex())
-            return !is_trivial && m > max(k / 2, 3) ? "short complex sums are slow to finish"
-                                                    : nullptr;
+        if (is_complex()) return loses_on_complex();
+        if (m > FEW) return "so many rows repay packing b";
+        if (collides(b) && m > FEW / 2) return "the rows of b would evict each other";
         return k == 1 || b_is_compact() ? "b is small" : nullptr;
+    }
+
+    // Packing doubles a complex b. More rows can do without that, if their tiles are large or b
+    // waits in L2.
+    Why loses_on_complex() const {
+        constexpr ptrdiff_t MOST_FROM_L2 = 32, FEW_RESULTS = 32, SMALL_ITEM = 16;
+        if (REGISTERS == 32 && b_in_rows() && n >= family.nr && m <= SHORT) return nullptr;
+        const bool is_near = b_in_rows() && b_bytes() <= cpu.l2 && !collides(b);
+        if (m > (is_near ? MOST_FROM_L2 : REGISTERS * 3 / 4)) return "so many rows repay packing b";
+        const bool is_small = m * n <= FEW_RESULTS || (batch.rank && m <= SMALL_ITEM && is_near);
+        return is_small || m <= max(k, 3) ? nullptr : "short complex sums are slow to finish";
     }
 
     // How many rows of b to read side by side.

@@ -54,7 +54,7 @@ struct IntegerLoops : ManyItems {
     Why loses() const {
         constexpr ptrdiff_t MOST_TERMS = 1024;
         const bool is_wide = size == 8;  // Vectors multiply 64 bits slowly.
-        if (min(m, n) > (is_wide ? 2 : 1) || m * n * k > MOST_TERMS)
+        if (m * n == 1 || min(m, n) > (is_wide ? 2 : 1) || m * n * k > MOST_TERMS)
             return "vectors repay converting";
         const bool are_runs = max(llabs(a.col_stride), llabs(b.col_stride)) <= itemsize(a.dtype);
         const bool fills_lanes = n > 2 || k >= DOT_DEPTH;

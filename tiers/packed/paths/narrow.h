@@ -190,7 +190,9 @@ struct Narrow : Request {
 
     Why loses() const {
         constexpr ptrdiff_t LEAST_ROWS = 6, LEAST_DEPTH = 8, SMALL_SIDE = 128;
-        if (m * parts < LEAST_ROWS) return "so few rows do not repay rearranging b";
+        const bool gains_little = (k <= LEAST_DEPTH || n > family.lanes) && b_in_rows();
+        if (m * parts < LEAST_ROWS * (1 + gains_little))
+            return "so few rows do not repay rearranging b";
         if (is_native(a) && !a_in_rows()) return "it would copy a, which a tile reads in place";
         if (n > family.lanes && (k < LEAST_DEPTH || !(b_is_compact() || max(n, k) <= SMALL_SIDE)))
             return "the last vector is too small a share of the work";

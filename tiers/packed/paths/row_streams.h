@@ -78,7 +78,7 @@ struct RowStreams : Request {
         constexpr double SHORTEST = STREAMS * 3072;  // bytes, for the CPU to follow four streams
         if (b_bytes() < SHORTEST && batch.count * b_bytes() > cpu.l3 / 4 && !shares_b(&batch))
             return "a stack of small matrices arrives soonest as one stream";
-        const bool fits = n <= (is_complex() ? 1 : MOST_FEW_SUMS * family.lanes);
+        const bool fits = n <= (is_complex() ? 2 : MOST_FEW_SUMS * family.lanes);
         return fits ? "so few sums can stay in registers" : nullptr;
     }
 

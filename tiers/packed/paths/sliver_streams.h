@@ -24,7 +24,8 @@ NOINLINE void sliver_streams(const Tile *whole) {
         for (ptrdiff_t at = 0; at < tile.depth * STRIDE; at += STRIDE, a += tile.a_step)
             UNROLLED for (int s = 0; s < COUNT; s++)
                 UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-                    const auto x = load_widened<T, Stored>(b[s] + at + v * STRIDE / TILE_VECTORS);
+                    auto x = load_widened<T, Stored>(b[s] + at + v * STRIDE / TILE_VECTORS);
+                    if (Rows > 1) x = hold(x);
                     UNROLLED for (int i = 0; i < Rows; i++)
                         sums[i][s][v] = multiply_add(broadcast(load<T>(a + i * tile.a_stride)), x,
                                                      sums[i][s][v]);

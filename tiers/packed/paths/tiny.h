@@ -1,7 +1,7 @@
 // A batch of small matrices, for each of which packing and finishing would take longer than the
 // arithmetic. A run of items is converted together, multiplied one by one, and finished together.
 #pragma once
-#include "dot.h"
+#include "dots.h"
 #include "shared/items.h"
 
 namespace {
@@ -93,9 +93,7 @@ void items(const Product *product, const Axis *axis, const Plan *plan) {
     auto a = items_of(ROLE_A, m, k), b = items_of(ROLE_B, k, n), out = items_of(ROLE_OUT, m, n);
     out.ready &= !has_epilogue(product);
 
-    const KernelFn kernel = !as_dots ? strips_in_place<Part, F::PARTS>
-                            : m > 1  ? dots<F, 1>
-                                     : dot<F>;
+    const KernelFn kernel = as_dots ? dots<F, 1> : strips_in_place<Part, F::PARTS>;
     const ptrdiff_t most = Items<T>::ROOM / max(m * n, k * max(m, n));
     for (ptrdiff_t first = 0; first < axis->size; first += most) {
         const ptrdiff_t count = min(most, axis->size - first);
@@ -111,8 +109,11 @@ void items(const Product *product, const Axis *axis, const Plan *plan) {
                 item.a += left.step, item.b += right.step, item.c += sums.step;
             }
         };
+        // The two commonest kinds of item are inlined, since a call would take longer than they do.
         if (!IS_COMPLEX<T> && m == 4 && n == 4 && k == 4)
             for_each_item(tile, [](const Tile &item) INLINE_LAMBDA { four_by_four<Part>(item); });
+        else if (m * n == 1)
+            for_each_item(tile, [](const Tile &x) INLINE_LAMBDA { dot_tile<F, 1, 1, false>(x); });
         else for_each_item(tile, [=](const Tile &item) { kernel(&item); });
         if (!out.ready) finish_items(*product, *axis, out, first, count, plan->finish);
     }
@@ -132,24 +133,17 @@ struct Tiny : ManyItems {
     Why loses() const {
         // The later paths take as long to convert a few items, unless those are integers.
         if (batch.count < ENOUGH_ITEMS && !is_integer()) return "there are few items";
-        if (lies_ready() && !(m == 4 && n == 4 && k == 4) && !needs_small_copy())
+        const bool is_inlined = m * n == 1 || (m == 4 && n == 4 && k == 4);
+        if (lies_ready() && !is_inlined && !needs_small_copy())
             return "there is nothing to convert or to finish";
-        // Few complex128 fit in a vector, so gathering them takes as long as their dot product.
-        const bool is_plain = is_native(a) && is_native(b) && !has_epilogue(&product);
-        const bool suits_dots = (m * n == 1 && family.sums == DT_COMPLEX128 && is_plain) ||
-                                (n == 2 && k > LONG_TILE);
-        return suits_dots ? "dot products are quicker" : nullptr;
+        return n == 2 && k > LONG_TILE ? "dot products are quicker" : nullptr;
     }
 
     // Whether the later paths would spend most of an item's time on copying it.
     bool needs_small_copy() const {
-        constexpr ptrdiff_t SMALL_ROWS = 16;
-        if (m > SMALL_ROWS) return false;
-        if (is_complex() && m > 3 && n > 2 && !is_column_major(&b))
-            return true;  // Packing doubles b.
-        if (k >= DOT_DEPTH || !is_column_major(&b)) return false;
         const bool suits_dots = m <= 3, suits_narrow = m >= 6 && 2 * n <= family.lanes;
-        return is_column_major(&a) || !(suits_dots || suits_narrow);
+        return m <= SHORT && k <= DOT_DEPTH && is_column_major(&b) &&
+               (is_column_major(&a) || !(suits_dots || suits_narrow));
     }
 
     template <class F>

@@ -39,7 +39,6 @@ typedef struct {
     int plain;            /* whether the micro-kernel can run on unpacked arrays of a native dtype:
                              a b with contiguous rows, and an a with any strides */
     int least_cols;       /* a product with fewer columns would leave its tiles too empty */
-    int few_rows;         /* up to this many, reading b where it lies is quicker than packing it */
     KernelFn tile;        /* the micro-kernel */
     KernelFn whole_tile;  /* its code for a full mr x nr tile, which lessons disassemble */
     KernelFn strips;      /* many tiles: any number of rows and columns. It may be null. */

@@ -116,7 +116,8 @@ struct Request {
     NOINLINE Packing elements_of_a() const {
         const ptrdiff_t step = llabs(a.col_stride), nr = family.nr;
         const bool is_near = step == 0 || (1.0 * k * step <= cpu.l1 && m <= SHORT);
-        const bool few_columns = n <= 4 * nr && (k <= 8 || (k <= 32 && step % 1024));
+        const ptrdiff_t ways = max(cpu.l1 / 4096, 8);  // lines in a set of L1
+        const bool few_columns = n <= 4 * nr && (k <= ways || (k <= 32 && step % 1024));
         const bool close_columns = n <= 2 * nr && step < 1024 && step != 512;
         const bool stays = is_native(a) && (is_near || few_columns || close_columns);
         return stays ? Packing{in_place, NO_COPY} : rows_of_a();

@@ -37,7 +37,7 @@ INLINE void complex_tile(const Tile &tile, ptrdiff_t lanes) {
     for (ptrdiff_t p = 0; p < tile.depth; p++, a += tile.a_step, b += tile.b_stride) {
         if (Vectors == 1) prefetch_for_mask(b);
         V b_row[Vectors];
-        UNROLLED for (int v = 0; v < Vectors; v++) b_row[v] = read(b + v * sizeof(V));
+        UNROLLED for (int v = 0; v < Vectors; v++) b_row[v] = hold(read(b + v * sizeof(V)));
         UNROLLED for (int i = 0; i < Rows; i++)
             UNROLLED for (int part = 0; part < 2; part++) {
                 const V x = broadcast(load<T>(a + i * tile.a_stride + part * sizeof(T)));
@@ -73,9 +73,8 @@ void complex_strips(const Tile *whole) {
     auto advance = [&](int rows) {
         tile.rows -= rows, tile.a += rows * tile.a_stride, tile.c += rows * tile.c_stride;
     };
-    // Two rows of two vectors are barely enough sums. But 2 + 2 rows are quicker than 3 + 1.
-    if constexpr (REGISTERS == 16)
-        for (; tile.rows == 3 || tile.rows > 4; advance(3)) complex_strip<T, 3>(&tile);
+    // Three rows fill the registers. But 2 + 2 rows are quicker than 3 + 1.
+    for (; tile.rows == 3 || tile.rows > 4; advance(3)) complex_strip<T, 3>(&tile);
     for (; tile.rows >= 2; advance(2)) complex_strip<T, 2>(&tile);
     if (tile.rows) complex_strip<T, 1>(&tile);
 }

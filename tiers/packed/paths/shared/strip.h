@@ -38,7 +38,7 @@ INLINE void tile_reading(const Tile &tile, Read read) {
             }
         } else {
             V b[Vectors];
-            UNROLLED for (int v = 0; v < Vectors; v++) b[v] = read(p, v);
+            UNROLLED for (int v = 0; v < Vectors; v++) b[v] = hold(read(p, v));
             UNROLLED for (int i = 0; i < Rows; i++)
                 UNROLLED for (int v = 0; v < Vectors; v++)
                     sums[i][v] = Op::step(a_element(i), b[v], sums[i][v]);

@@ -55,10 +55,12 @@ struct Tiles : Request {
         constexpr ptrdiff_t SUMS_IN_L1 = 4096, WIDEST_STRIPS = 256;
         BlockSizes &sizes = plan.sizes;
         plan.kernel = family.strips, plan.kernel_name = "strips", sizes.nr = sizes.nc;
-        // A call takes only so many rows that their sums are still in L1 for the epilogue.
+        // If there is an epilogue, a call takes only so many rows that their sums are still in L1.
+        const bool is_final = !has_epilogue(&product) && is_native(out) && out.col_stride == size;
+        const ptrdiff_t sums = is_final && k <= SHALLOW ? 16 * SUMS_IN_L1 : SUMS_IN_L1;
         // Shallow tiles need several strips in a call, to cut them into SHALLOW_ROWS.
         if (m > family.mr && (sizes.nc <= WIDEST_STRIPS || m <= 2 * family.mr || k <= SHALLOW))
-            sizes.mr = min(m, round_down(SUMS_IN_L1 / sizes.nc, 4 * family.mr));
+            sizes.mr = min(m, round_down(sums / sizes.nc, 4 * family.mr));
         if constexpr (F::ID == REALS) {
             using T = typename F::Element;
             const bool long_sums = far_operands() && k > sizes.kc && k >= 8 * m && n <= family.nr;
