@@ -41,6 +41,8 @@ class Cpu(NamedTuple):
     #: ones are read and written in parts of vectors, which the CPU does not fetch ahead for.
     #: For a few rows it is at least a page.
     prefetched_item: int = 768
+    #: Whether to read through a larger matrix of such a stack first: see `touch` in run/items.cpp.
+    touches_stacks: bool = True
     #: Whether AVX512-BF16 is quicker than widening to float32.
     bfloat16_pairs: bool = False
     #: Whether the matrix instructions, if it has any, are quicker than the vector ones.

@@ -1,6 +1,6 @@
 """AMD's Zen 5, with AVX-512. Zen 4 has not been timed, and takes this record too.
 
-Streams lose on short types there, and prefetching more than 16 KiB at once stalls the core.
+Streams lose on short types there, and fetching more than a few KiB at once stalls the core.
 `strassen_side` is twice the Zen 3's, as its arithmetic is twice as quick.
 """
 
@@ -18,7 +18,8 @@ CPU = Cpu(
     far_rows=0,
     prefetches_in_kernel=True,
     overlaps_prepacked=True,
-    prefetched_item=16384,
+    prefetched_item=2560,
+    touches_stacks=False,
     bfloat16_pairs=True,
     strassen_side=1280,
 )

@@ -54,6 +54,13 @@ INLINE void dot_tile(const Tile &tile) {
             const V x = add_lanes_of_four<T>({row[0][0], row[1][0], row[2][0], row[Cols - 1][0]});
             if (Cols == 3) store_part<T>(c, tile.accumulate ? x + load_part<T>(c, 3) : x, 3);
             else store_sum(c, Vector<T, 4 * sizeof(T)>{x[0], x[1], x[2], x[3]}, tile.accumulate);
+        } else if constexpr (Cols % 2 == 0 && LANES<T> >= 4 && F::PARTS == 2) {
+            UNROLLED for (int j = 0; j < Cols; j += 2, c += 4 * sizeof(T)) {
+                const V *p = row[j], *q = row[j + 1];
+                const V x =
+                    add_lanes_of_four<T>({conjugate<T>(p[0]), p[1], conjugate<T>(q[0]), q[1]});
+                store_sum(c, Vector<T, 4 * sizeof(T)>{x[0], x[1], x[2], x[3]}, tile.accumulate);
+            }
         } else {
             UNROLLED for (int j = 0; j < Cols; j++)
                 store_dot<T>(c + j * SUM_BYTES<F>, row[j], tile.accumulate);

@@ -190,7 +190,7 @@ struct Narrow : Request {
 
     Why loses() const {
         constexpr ptrdiff_t LEAST_ROWS = 6, LEAST_DEPTH = 8, SMALL_SIDE = 128;
-        const bool gains_little = (k <= LEAST_DEPTH || n > family.lanes) && b_in_rows();
+        const bool gains_little = (k * parts <= LEAST_DEPTH || n > family.lanes) && b_in_rows();
         if (m * parts < LEAST_ROWS * (1 + gains_little))
             return "so few rows do not repay rearranging b";
         if (is_native(a) && !a_in_rows()) return "it would copy a, which a tile reads in place";

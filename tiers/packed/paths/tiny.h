@@ -134,7 +134,8 @@ struct Tiny : ManyItems {
         // The later paths take as long to convert a few items, unless those are integers.
         if (batch.count < ENOUGH_ITEMS && !is_integer()) return "there are few items";
         const bool is_inlined = m * n == 1 || (m == 4 && n == 4 && k == 4);
-        if (lies_ready() && !is_inlined && !needs_small_copy())
+        const bool short_dots = is_complex() && n == 1 && k < DOT_DEPTH && !is_column_major(&a);
+        if (lies_ready() && !is_inlined && !short_dots && !needs_small_copy())
             return "there is nothing to convert or to finish";
         return n == 2 && k > LONG_TILE ? "dot products are quicker" : nullptr;
     }

@@ -101,5 +101,5 @@ void size_buffers(Plan *given) {
     plan.workspace_bytes = plan.threads * (plan.a_bytes + plan.b_bytes + plan.sums_bytes) +
                            plan.tasks.k_parts * plan.part_bytes;
     if (is_direct(plan)) plan.items = call_directly;
-    plan.touch_size = touch_size(plan);
+    if (plan.cpu->touches_stacks) plan.touch_size = touch_size(plan);
 }

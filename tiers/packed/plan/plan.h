@@ -10,7 +10,7 @@ struct Watch;
 typedef struct {
     ptrdiff_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item;
     ptrdiff_t strassen_side;
-    int streams_short_types, overlaps_prepacked, prefetches_in_kernel;
+    int streams_short_types, overlaps_prepacked, prefetches_in_kernel, touches_stacks;
     int bfloat16_pairs, matrix_unit, uneven;
 } Cpu;
 

@@ -116,8 +116,9 @@ struct Request {
     NOINLINE Packing elements_of_a() const {
         const ptrdiff_t step = llabs(a.col_stride), nr = family.nr;
         const bool is_near = step == 0 || (1.0 * k * step <= cpu.l1 && m <= SHORT);
-        const ptrdiff_t ways = max(cpu.l1 / 4096, 8);  // lines in a set of L1
-        const bool few_columns = n <= 4 * nr && (k <= ways || (k <= 32 && step % 1024));
+        // Lines that lie a multiple of 2^p bytes apart can use only one line in 2^p bytes of L1.
+        const ptrdiff_t crowding = min(step & -step, 4096);
+        const bool few_columns = n <= 4 * nr && k <= 32 && k * crowding <= cpu.l1;
         const bool close_columns = n <= 2 * nr && step < 1024 && step != 512;
         const bool stays = is_native(a) && (is_near || few_columns || close_columns);
         return stays ? Packing{in_place, NO_COPY} : rows_of_a();
