@@ -77,18 +77,21 @@ struct Quads {
 
 inline Packed pack_quad_rows(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
                             ptrdiff_t depth, char *buffer) {
-    const Packed block = convert_rows<Quads>(x, i, j, rows, depth, buffer);
+    const bool is_ready = x->matrix.dtype != DT_BOOL && x->matrix.col_stride == 1 && depth % 4 == 0;
+    const Packed block = is_ready ? Packed{buffer, padded_row_bytes(depth, 1), 1}
+                                  : convert_rows<Quads>(x, i, j, rows, depth, buffer);
     const int shift = 128 * (is_signed(x->matrix.dtype) - std::is_signed_v<QuadByte>);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint8_t *bytes = (uint8_t *)buffer + row * block.stride;
+        const char *from = is_ready ? address(&x->matrix, i + row, j) : (char *)bytes;
         Words sums = {};
         ptrdiff_t p = 0;
         for (; p + VECTOR_BYTES <= depth; p += VECTOR_BYTES) {
-            store(bytes + p, load<Words>(bytes + p) ^ Quads::ones() * uint8_t(shift));
-            sums = add_quad_products(load<Words>(bytes + p), Quads::ones(), sums);
+            const Words quads = load<Words>(from + p) ^ Quads::ones() * uint8_t(shift);
+            store(bytes + p, quads), sums = add_quad_products(quads, Quads::ones(), sums);
         }
         uint32_t sum = add_lanes<uint32_t>(sums), zero = zero_point_at(x, i + row, 0) + shift;
-        for (; p < depth; p++) sum += QuadByte(bytes[p] ^= shift);
+        for (; p < depth; p++) sum += QuadByte(bytes[p] = from[p] ^ shift);
         store(bytes + round_up(depth, 4), zero);
         store<uint32_t>(bytes + round_up(depth, 4) + 4, sum - depth * zero);
     }
