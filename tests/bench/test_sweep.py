@@ -82,6 +82,17 @@ def test_random_shapes_follow_their_seed_and_options(command):
     assert all(point.name in text for point in grid.at_random(3, grid.DTYPES, seed=4))
 
 
+def test_a_loss_races_again_and_each_side_keeps_its_best_time(command, monkeypatch):
+    times = {"int8": [(4, 1), (2, 3)], "int16": [(1, 8)]}
+
+    def run(points, *_):
+        return [race.Outcome(x, *times[x.dtypes].pop(0)) for x in points]
+
+    monkeypatch.setattr(race, "run", run)
+    _, out, _ = command("sweep", "--sizes", 5, "--dtype", "int8,int16", "--layouts", "c")
+    assert out.splitlines()[-1].split() == ["all", "2", "1", "0.50", "2.00"]
+
+
 def test_the_ratio_is_above_1_where_we_are_faster():
     assert race.Outcome(grid.PARTICULAR[0], ours=1.0, numpy=3.0).ratio == 3
 

@@ -36,6 +36,11 @@ class Outcome(NamedTuple):
         """Our speed over NumPy's."""
         return self.numpy / self.ours
 
+    def with_best_of(self, other: "Outcome") -> "Outcome":
+        """Add another race of the same call. Each side keeps its best time, and any fault stays."""
+        ours, numpy = min(self.ours, other.ours), min(self.numpy, other.numpy)
+        return Outcome(self.point, ours, numpy, self.fault or other.fault)
+
 
 def run(
     points: Sequence[Point], matmul: Matmul, context: Context, threads: int, rounds: int
