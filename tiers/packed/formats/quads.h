@@ -88,7 +88,10 @@ inline Packed pack_quad_rows(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrdiff
         ptrdiff_t p = 0;
         for (; p + VECTOR_BYTES <= depth; p += VECTOR_BYTES) {
             const Words quads = load<Words>(from + p) ^ Quads::ones() * uint8_t(shift);
-            store(bytes + p, quads), sums = add_quad_products(quads, Quads::ones(), sums);
+            store(bytes + p, quads);
+            // Signed bytes go second. Arm's instruction also reads only one lane of the first.
+            sums = std::is_signed_v<QuadByte> ? add_quad_products(Quads::ones(), quads, sums)
+                                              : add_quad_products(quads, Quads::ones(), sums);
         }
         uint32_t sum = add_lanes<uint32_t>(sums), zero = zero_point_at(x, i + row, 0) + shift;
         for (; p < depth; p++) sum += QuadByte(bytes[p] = from[p] ^ shift);
