@@ -181,7 +181,7 @@ def test_the_kernel_that_packs_as_it_goes_takes_every_number_of_rows(variant, dt
 @pytest.mark.parametrize("variant", RUNNABLE)
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
 @pytest.mark.parametrize(("n", "k"), [(128, 64), (203, 1101)])
-def test_a_b_that_is_interleaved_as_it_goes_is_exact(variant, dtype, n, k, rng):
+def test_bytes_and_shorts_are_exact_when_interleaved_on_the_way(variant, dtype, n, k, rng):
     span = np.iinfo(dtype)
     a, b = (rng.integers(span.min, span.max, x, dtype, True) for x in [(11, k), (k, n)])
     wanted = a.astype("int32") @ b
