@@ -50,15 +50,18 @@ struct Quads {
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(to + v * VECTOR_BYTES, x[v]);
     }
 
+    // What the bytes of b are moved by, to make them signed.
+    static INLINE uint32_t shift_of(const Matrix &b) { return b.dtype == DT_INT8 ? 0 : 128; }
+
     // Whether zb may be other than 0. If not, the correction's second step is left out.
     static INLINE bool has_zb(const Tile &tile) {
         const Matrix *x = ((const KernelContext *)tile.context)->product->matrix;
-        return x[ROLE_B].dtype != DT_INT8 || x[ROLE_B_ZERO].data;
+        return shift_of(x[ROLE_B]) || x[ROLE_B_ZERO].data;
     }
 
     // Write that step of the sliver which begins at column j.
     static void store_zb(const Operand *b, ptrdiff_t j, ptrdiff_t cols, char *to) {
-        const uint32_t shift = b->matrix.dtype == DT_INT8 ? 0 : 128;
+        const uint32_t shift = shift_of(b->matrix);
         for (ptrdiff_t lane = 0; lane < min(cols, WIDTH); lane++)
             store<uint32_t>(to + 4 * lane, shift - zero_point_at(b, 0, j + lane));
     }
@@ -105,7 +108,7 @@ inline Packed pack_quad_slivers(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrd
                                ptrdiff_t cols, char *buffer) {
     const ptrdiff_t steps = (depth + 3) / 4, sliver_stride = (steps + 2) * SLIVER_STRIDE;
     fill_slivers<Quads>(*x, i, j, depth, cols, buffer, sliver_stride);
-    const uint32_t shift = x->matrix.dtype == DT_INT8 ? 0 : 128;
+    const uint32_t shift = Quads::shift_of(x->matrix);
     const Words ones = Quads::ones();
     // The bytes past the end of k are 0, and must stay so.
     const Words last_ones = ones >> (int)(8 * (4 * steps - depth));

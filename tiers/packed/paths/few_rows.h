@@ -27,9 +27,10 @@ struct FewRows : Request {
     // waits in L2.
     Why loses_on_complex() const {
         constexpr ptrdiff_t MOST_FROM_L2 = 32, FEW_RESULTS = 32, SMALL_ITEM = 16;
+        constexpr ptrdiff_t MOST_FROM_AFAR = REGISTERS == 32 ? FEW : FEW / 2;
         if (REGISTERS == 32 && b_in_rows() && n >= family.nr && m <= SHORT) return nullptr;
         const bool is_near = b_in_rows() && b_bytes() <= cpu.l2 && !collides(b);
-        if (m > (is_near ? MOST_FROM_L2 : REGISTERS * 3 / 4)) return "so many rows repay packing b";
+        if (m > (is_near ? MOST_FROM_L2 : MOST_FROM_AFAR)) return "so many rows repay packing b";
         const bool is_small = m * n <= FEW_RESULTS || (batch.rank && m <= SMALL_ITEM && is_near);
         return is_small || m <= max(k, 3) ? nullptr : "short complex sums are slow to finish";
     }

@@ -53,7 +53,7 @@ INLINE void tile_reading(const Tile &tile, Read read) {
 
 // One or two rows have too few sums to keep the FMA units busy, so their tile is wider.
 template <int Rows>
-constexpr int SLIVERS = Rows <= 2 ? REGISTERS / 2 / (Rows * TILE_VECTORS) : 1;
+constexpr int SLIVERS = Rows <= 2 ? 4 / Rows : 1;
 
 template <class Op, int Rows = MR>
 NOINLINE void strip(const Tile *whole) {

@@ -39,7 +39,8 @@ struct Tiles : Request {
 
     // Prefetching takes a call for each tile, which is much of a short or a cheap tile's time.
     bool repays_prefetching(ptrdiff_t kc) const {
-        const bool long_tiles = kc > LONG_TILE && family.cost > 0.5;
+        constexpr double CHEAP = 0.5;  // the cost of quads and of bfloat16 pairs
+        const bool long_tiles = kc > LONG_TILE && family.cost > CHEAP;
         return n > family.nr && ((long_tiles && m > FEW && b_bytes() > cpu.l1) || waits_for_a());
     }
 
