@@ -88,7 +88,8 @@ def test_a_stack_that_is_fetched_ahead_is_right_and_read_within_bounds(at_end, k
     b = between_guard_pages(4 * math.prod(shape), at_end=at_end).view(np.float32).reshape(shape)
     a, b[...] = np.float32(rng.integers(-3, 4, (len(b), 3, k))), rng.integers(-3, 4, shape)
     for order in (1, -1):
-        with tiers.packed.planning(cpu="zen3"):
+        assert_array_equal(tiers.gemm(a, b[::order], tier="packed"), a @ b[::order])
+        with tiers.packed.planning(cpu="zen3"):  # This record reads each matrix ahead.
             assert_array_equal(tiers.gemm(a, b[::order], tier="packed"), a @ b[::order])
 
 
