@@ -14,12 +14,11 @@ import torch
 import tiers
 from tiers.bench.timing import Effort, at_most, race
 
-SQUARES = [(256, 256, 256), (512, 512, 512)]
+SQUARES = [(side, side, side) for side in (256, 512, 1024, 2048)]
 LAYERS = [(1, 3072, 768), (16, 3072, 768), (64, 768, 3072)]
-EFFORT = Effort(rounds=3, budget_seconds=0.3)
 
 
-def ratio(dtype: str, shape: tuple[int, int, int], threads: int) -> float:
+def ratio(dtype: str, shape: tuple[int, int, int], threads: int, rounds: int) -> float:
     m, n, k = shape
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-100, 100, x, np.int8) for x in [(m, k), (k, n)])
@@ -33,18 +32,19 @@ def ratio(dtype: str, shape: tuple[int, int, int], threads: int) -> float:
         partial(theirs, x, y),
     ]
     with at_most(threads):
-        ours, *peers = race(ways, EFFORT, threads)
+        ours, *peers = race(ways, Effort(rounds=rounds, budget_seconds=0.3), threads)
     return min(peers) / ours
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    counts = parser.parse_args().threads
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     print("dtype    threads   mean  worst  of", *SQUARES, *LAYERS)
     for dtype in ("bfloat16", "int8"):
-        for threads in counts:
-            ratios = [ratio(dtype, shape, threads) for shape in SQUARES + LAYERS]
+        for threads in options.threads:
+            ratios = [ratio(dtype, shape, threads, options.rounds) for shape in SQUARES + LAYERS]
             figures = [geometric_mean(ratios), min(ratios), *ratios]
             print(f"{dtype:9}{threads:7}", *(f"{x:6.2f}" for x in figures))
 
