@@ -4,7 +4,7 @@ from tiers.packed import cpus, planning
 
 # Between them, these records take every kernel.
 RECORDS = {"emulated": "skylake", "avx512": "skylake", "avx2": "zen3", "neon": "neoverse"}
-RECORDS["amx"] = "skylake"
+RECORDS["amx"] = "sapphire"
 
 
 @pytest.fixture(autouse=True)

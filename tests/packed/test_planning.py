@@ -67,6 +67,15 @@ def test_a_tall_a_is_prefetched_only_from_beyond_l3(variant, dtype):
     }
 
 
+def test_overlap_leaves_many_rows_by_a_far_b_to_packing_if_the_record_follows_few_rows():
+    a, b = np.empty((128, 768)), np.empty((768, 3072))
+    with planning(cpu="sapphire"):
+        assert [explain_on("portable", x, b).path for x in (a, a[:64])] == ["packed", "overlap"]
+        assert explain_on("portable", a, b[:, :100]).path == "overlap"
+    with planning(cpu=RECORDS["sapphire"]._replace(followed_rows=0)):
+        assert explain_on("portable", a, b).path == "overlap"
+
+
 def test_one_row_reads_a_stack_of_small_matrices_in_order_if_no_cache_holds_it():
     a, b = np.empty((4000, 1, 41), "complex64"), np.empty((4000, 41, 8), "complex64")
     assert tiers.explain(a, b, tier="packed").path == "few rows"
@@ -115,7 +124,7 @@ def test_a_wrong_setting_is_named(settings, message):
         ("amd", 26, 2, "zen5"),
         ("amd", 23, 0x31, "default"),
         ("intel", 6, 85, "skylake"),
-        ("intel", 6, 207, "skylake"),
+        ("intel", 6, 207, "sapphire"),
         ("intel", 6, 151, "default"),
         ("arm", 0, 0, "neoverse"),
         ("apple", 0, 0, "apple"),

@@ -77,6 +77,23 @@ def test_no_number_of_threads_changes_the_bits(variant, dtype, path, shape, rng)
     assert len(results) == 1
 
 
+@variants_for("bfloat16")
+@pytest.mark.parametrize("shape", [(3, 5, 7), (64, 64, 32), (45, 107, 1100), (2100, 33, 520)])
+def test_a_bfloat16_result_is_the_float32_sum_rounded_once(variant, shape):
+    """Sums of whole numbers are exact, and many of them lie halfway between two bfloat16s."""
+    m, n, k = shape
+    a, b = 5 * whole_numbers((m, k), "bfloat16", 1), whole_numbers((k, n), "bfloat16", 2)
+    a = a.astype(bfloat16)
+    wanted = np.full((m + 2, n + 2), 77, bfloat16)
+    wanted[1:-1, 1:-1] = a.astype("float32") @ b.astype("float32")
+    for threads in [3] if m > 1000 else [1, 3]:
+        frame = np.full_like(wanted, 77)
+        on_unit(variant, a, b, out=frame[1:-1, 1:-1], threads=threads)
+        assert_array_equal(frame, wanted)
+    square = (b.T.astype("float32") @ b.astype("float32")).astype(bfloat16)
+    assert_array_equal(on_unit(variant, b.T, b), square)
+
+
 @variants_for("int8")
 @pytest.mark.parametrize(("a_type", "b_type"), list(product(["int8", "uint8"], repeat=2)))
 @pytest.mark.parametrize("k", [1, 67, 2101])
@@ -219,15 +236,16 @@ def test_reproducible_and_alpha_zero_keep_the_unit_away(variant, dtype, path, rn
 @pytest.mark.parametrize(
     ("variant", "cpu", "dtype", "shape", "path"),
     [
-        (AMX_MODEL, "skylake", "float32", (256, 256, 256), "three parts"),
-        (AMX_MODEL, "skylake", "float32", (1000, 1000, 64), "three parts"),
-        (AMX_MODEL, "skylake", "float32", (1000, 1000, 63), None),
-        (AMX_MODEL, "skylake", "float32", (193, 193, 65), None),
-        (AMX_MODEL, "skylake", "float32", (128, 3072, 768), None),
-        (AMX_MODEL, "skylake", "float64", (256, 256, 256), None),
-        (AMX_MODEL, "skylake", "bfloat16", (32, 500, 500), "matrix unit"),
-        (AMX_MODEL, "skylake", "bfloat16", (1, 500, 500), None),
-        (AMX_MODEL, "skylake", "int8", (32, 500, 500), "matrix unit"),
+        (AMX_MODEL, "sapphire", "float32", (256, 256, 256), "three parts"),
+        (AMX_MODEL, "sapphire", "float32", (1000, 1000, 64), "three parts"),
+        (AMX_MODEL, "sapphire", "float32", (1000, 1000, 63), None),
+        (AMX_MODEL, "sapphire", "float32", (193, 193, 65), None),
+        (AMX_MODEL, "sapphire", "float32", (128, 3072, 768), "three parts"),
+        (AMX_MODEL, "sapphire", "float32", (32, 3072, 768), None),
+        (AMX_MODEL, "sapphire", "float64", (256, 256, 256), None),
+        (AMX_MODEL, "sapphire", "bfloat16", (16, 500, 500), "matrix unit"),
+        (AMX_MODEL, "sapphire", "bfloat16", (1, 500, 500), None),
+        (AMX_MODEL, "sapphire", "int8", (16, 500, 500), "matrix unit"),
         (AMX_MODEL, "apple", "int8", (256, 256, 256), None),
         ("emulated", "zen4", "bfloat16", (256, 256, 256), "bfloat16 pairs"),
         ("emulated", "zen5", "bfloat16", (256, 256, 256), "bfloat16 pairs"),
@@ -244,8 +262,8 @@ def test_the_shape_and_the_record_say_where_a_unit_pays(variant, cpu, dtype, sha
 
 def test_explain_says_why_three_parts_declined():
     a, b = np.ones((2, 256, 256), "float32")
-    with planning(cpu="skylake", without="three parts"):
+    with planning(cpu="sapphire", without="three parts"):
         assert explain_on(built(AMX_MODEL), a, b).declined["three parts"] == "it is switched off"
     a[5, 5] = np.inf
-    with planning(cpu="skylake"):
+    with planning(cpu="sapphire"):
         assert "not finite" in explain_on(AMX_MODEL, a, b).declined["three parts"]

@@ -37,6 +37,7 @@ PROBES = {
     "streams_short_types": Probe(EITHER, (1, 8192, 4096), ("float32", "float16"), prepacked=True),
     "colliding_rows": Probe((0, 4, 6), (2, 1024, 1024)),
     "far_rows": Probe((0, 8), (4, 4000, 4000)),
+    "followed_rows": Probe((0, 32), (16, 4000, 4000)),
     "prefetches_in_kernel": Probe(EITHER, (1000, 1000, 1000)),
     "overlaps_prepacked": Probe(EITHER, (8, 3072, 768), prepacked=True),
     "prefetched_item": Probe((768, 2560, 16384), (24, 24, 24), items=10_000),

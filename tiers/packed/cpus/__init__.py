@@ -1,12 +1,10 @@
 """The table of CPU records. The first that matches a CPU is its record."""
 
-from tiers.packed.cpus import apple, neoverse, skylake, zen3, zen5
+from tiers.packed.cpus import apple, neoverse, sapphire, skylake, zen3, zen5
 from tiers.packed.cpus.record import Cpu
 
-RECORDS = {
-    cpu.name: cpu
-    for cpu in (zen3.CPU, zen5.ZEN4, zen5.CPU, skylake.CPU, neoverse.CPU, apple.CPU, Cpu())
-}
+X86 = (zen3.CPU, zen5.ZEN4, zen5.CPU, skylake.CPU, sapphire.CPU)
+RECORDS = {cpu.name: cpu for cpu in (*X86, neoverse.CPU, apple.CPU, Cpu())}
 
 
 def record_for(

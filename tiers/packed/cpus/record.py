@@ -33,6 +33,8 @@ class Cpu(NamedTuple):
     #: paths/few_rows.h.
     colliding_rows: int = 6
     far_rows: int = 8
+    #: The same for paths/overlap.h, whose own prefetches may not be enough. 0 is no limit.
+    followed_rows: int = 0
     #: Whether the micro-kernel should prefetch as it goes: see paths/shared/fetching.h.
     prefetches_in_kernel: bool = False
     #: Whether paths/overlap.h should fetch ahead in a prepacked b that it need not widen.

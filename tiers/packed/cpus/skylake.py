@@ -1,5 +1,4 @@
-"""Intel's CPUs with AVX-512, from Skylake on. The prefetching was tuned on a Skylake, and the other
-numbers are a Zen 5's."""
+"""Intel's Skylake, with AVX-512. The prefetching was tuned on it, and the rest on a Zen 5."""
 
 from tiers.packed.cpus import zen5
 
@@ -7,7 +6,7 @@ CPU = zen5.CPU._replace(
     name="skylake",
     vendor="intel",
     family=6,
-    models=(85, 102, 106, 108, 125, 126, 140, 141, 143, 167, 173, 174, 207),
+    models=(85, 102),
     l1=32 << 10,
     prefetches_in_kernel=True,
     bfloat16_pairs=False,

@@ -25,13 +25,6 @@ struct ComplexFormat {
     }
 };
 
-template <class T, KernelFn real_kernel>
-void as_real(const Tile *tile) {
-    Tile real = copy_of(*tile);
-    real.depth *= 2, real.cols *= 2, real.a_step = sizeof(T);
-    real_kernel(&real);
-}
-
 template <class T>
 Family complex_family(int sums, double cost) {
     Family family = family_of<ComplexFormat<T>>(dtype_name(sums), sums, cost);

@@ -10,16 +10,33 @@
 
 namespace {
 
-// Return the nearest bfloat16, and leave the remainder in x. The third leaves none.
-INLINE uint16_t take_part(float &x) {
-    const uint32_t nearest = (bits_of(x) + 0x8000) & 0xffff0000;
-    x -= float_of(nearest);
-    return nearest >> 16;
+// The high 16 bits of each word: those of x and then those of y, or, if Zipped, the two in turn.
+template <bool Zipped, class V, size_t... Lane>
+INLINE V high_halves(V x, V y, std::index_sequence<Lane...>) {
+    constexpr size_t N = sizeof...(Lane);
+    if constexpr (Zipped) return V{(Lane % 2 ? y : x)[Lane | 1]...};
+    else return V{(Lane < N / 2 ? x : y)[2 * Lane % N + 1]...};
 }
 
-template <class T>
-INLINE T take_part(T &x) {
-    return x;
+template <bool Zipped>
+INLINE Words high_halves(Words x, Words y) {
+    using V = Vector<uint16_t>;
+    return (Words)high_halves<Zipped>((V)x, (V)y, std::make_index_sequence<LANES<uint16_t>>{});
+}
+
+// Store two vectors of floats as a vector of bfloat16s for each part. A part is the nearest
+// bfloat16 to what the earlier parts have left, and the last one leaves nothing.
+template <int Parts, bool Zipped>
+INLINE void store_parts(const char *first, const char *second, char *to, ptrdiff_t stride) {
+    Vector<float> x[] = {load<Vector<float>>(first), load<Vector<float>>(second)};
+    UNROLLED for (int s = 0; s < Parts; s++) {
+        Words nearest[2];
+        UNROLLED for (int v = 0; v < 2; v++) {
+            nearest[v] = s + 1 < Parts ? ((Words)x[v] + 0x8000) & 0xffff0000 : (Words)x[v];
+            x[v] -= (Vector<float>)nearest[v];
+        }
+        store(to + s * stride, high_halves<Zipped>(nearest[0], nearest[1]));
+    }
 }
 
 // T is float, uint16_t for the bits of a bfloat16, or uint8_t for a byte of either sign.
@@ -29,16 +46,18 @@ struct Steps {
     static constexpr ptrdiff_t DEPTH = U::STEP_BYTES / sizeof(Part);  // the elements in a step
     static constexpr ptrdiff_t GROUP = U::GROUP_BYTES / sizeof(Part);
     static constexpr ptrdiff_t A_PART = U::ROWS * U::STEP_BYTES, B_PART = U::COLS * U::STEP_BYTES;
+    static constexpr ptrdiff_t ROW_BYTES = U::ABREAST * U::GROUP_BYTES;  // of groups side by side
     // What cannot be read where it lies is first converted, in pieces that stay in L1.
     static constexpr ptrdiff_t PIECE = 128 * 64;
 
-    // What each line takes in a sliver. `signed_bytes.h` appends two words to a line of bytes.
+    // What each line takes in a sliver. Two more words keep the slivers from starting in the same
+    // cache set, and are the place of the corrections in signed_bytes.h.
     static ptrdiff_t line_bytes(ptrdiff_t depth) {
-        return ceil_div(depth, DEPTH) * Parts * U::STEP_BYTES + (sizeof(T) == 1 ? 8 : 0);
+        return ceil_div(depth, DEPTH) * Parts * U::STEP_BYTES + 8;
     }
 
     static bool is_ready(const Operand &x, ptrdiff_t stride) {
-        return needs_no_conversion<T>(x.matrix) && stride == sizeof(T) && !x.sliver_width;
+        return needs_no_conversion<T>(x.matrix) && stride == sizeof(T) && !x.block_format.bits;
     }
 
     // Read a block into rows of `width` elements, and pad it to `height` of those.
@@ -58,13 +77,10 @@ struct Steps {
                                     char *__restrict to) {
         for (ptrdiff_t i = 0; i < U::ROWS; i++, from += stride, to += U::STEP_BYTES)
             for (ptrdiff_t step = 0; step < depth / DEPTH; step++) {
-                Part parts[Parts][DEPTH];
-                NOT_UNROLLED for (int p = 0; p < DEPTH; p++) {
-                    T x = load<T>(from + (step * DEPTH + p) * sizeof(T));
-                    UNROLLED for (int s = 0; s < Parts; s++) parts[s][p] = take_part(x);
-                }
-                UNROLLED for (int s = 0; s < Parts; s++)
-                    memcpy(to + (step * Parts + s) * A_PART, parts[s], U::STEP_BYTES);
+                const char *row = from + step * DEPTH * sizeof(T);
+                char *place = to + step * Parts * A_PART;
+                if constexpr (KIND<T> == INTEGER) memcpy(place, row, U::STEP_BYTES);
+                else store_parts<Parts, false>(row, row + VECTOR_BYTES, place, A_PART);
             }
     }
 
@@ -91,29 +107,34 @@ struct Steps {
         return {buffer, line, 0};
     }
 
-    // Whole steps of whole slivers, from memory that runs along the rows of b.
-    static NOINLINE void interleave(const char *__restrict from, ptrdiff_t stride, ptrdiff_t depth,
-                                    ptrdiff_t cols, char *__restrict to, ptrdiff_t sliver_stride) {
-        constexpr ptrdiff_t ROW_BYTES = U::ABREAST * U::GROUP_BYTES;
+    // One group of each column of a sliver, from GROUP rows of b.
+    static INLINE void place_groups(const char *__restrict from, ptrdiff_t stride,
+                                    char *__restrict to) {
         // Bytes are shuffled 32 at a time, and a wider move would wait for two of those stores.
         constexpr ptrdiff_t MOVE = sizeof(T) == 1 ? 32 : ROW_BYTES;
+        Part groups[U::COLS * GROUP];
+        if constexpr (KIND<T> == INTEGER) {
+            NOT_UNROLLED for (int j = 0; j < U::COLS; j++)
+                UNROLLED for (int g = 0; g < GROUP; g++)
+                    groups[j * GROUP + g] = load<T>(from + g * stride + j * sizeof(T));
+        }
+        UNROLLED for (int at = 0; at < U::COLS * U::GROUP_BYTES; at += MOVE) {
+            char *place = to + at / ROW_BYTES * U::ABREAST * U::STEP_BYTES + at % ROW_BYTES;
+            // Stores that miss L1 wait for each other, so ask for the place of the next groups.
+            UNROLLED for (int s = 0; s < Parts; s++)
+                __builtin_prefetch(place + s * B_PART + CACHE_LINE);
+            if constexpr (KIND<T> == INTEGER) memcpy(place, (char *)groups + at, MOVE);
+            else store_parts<Parts, true>(from + at, from + stride + at, place, B_PART);
+        }
+    }
+
+    // Whole steps of whole slivers, from memory that runs along the rows of b.
+    static NOINLINE void interleave(const char *from, ptrdiff_t stride, ptrdiff_t depth,
+                                    ptrdiff_t cols, char *to, ptrdiff_t sliver_stride) {
         for (size_t p = 0; p < (size_t)depth; p += GROUP, from += GROUP * stride) {
             char *row = to + p / DEPTH * Parts * B_PART + p % DEPTH / GROUP * ROW_BYTES;
-            for (ptrdiff_t left = 0; left < cols; left += U::COLS, row += sliver_stride) {
-                Part parts[Parts][U::COLS * GROUP];
-                NOT_UNROLLED for (int j = 0; j < U::COLS; j++)
-                    UNROLLED for (int g = 0; g < GROUP; g++) {
-                        T x = load<T>(from + g * stride + (left + j) * sizeof(T));
-                        UNROLLED for (int s = 0; s < Parts; s++)
-                            parts[s][j * GROUP + g] = take_part(x);
-                    }
-                UNROLLED for (int s = 0; s < Parts; s++)
-                    UNROLLED for (int at = 0; at < U::COLS * U::GROUP_BYTES; at += MOVE) {
-                        const ptrdiff_t left_of_it = at / ROW_BYTES * U::ABREAST * U::STEP_BYTES;
-                        memcpy(row + s * B_PART + left_of_it + at % ROW_BYTES,
-                               (char *)parts[s] + at, MOVE);
-                    }
-            }
+            for (ptrdiff_t left = 0; left < cols; left += U::COLS, row += sliver_stride)
+                place_groups(from + left * sizeof(T), stride, row);
         }
     }
 
@@ -135,12 +156,19 @@ struct Steps {
                          ptrdiff_t cols, char *buffer) {
         const Matrix &x = b->matrix;
         const ptrdiff_t stride = U::COLS * line_bytes(depth);
-        const char *first = b->sliver_width ? nullptr : address(&x, p, j);
         ptrdiff_t done_depth = depth / DEPTH * DEPTH, done_cols = cols / U::COLS * U::COLS;
-        if (is_ready(*b, x.col_stride))
-            interleave(first, x.row_stride, done_depth, done_cols, buffer, stride);
-        else if (is_ready(*b, x.row_stride) && KIND<T> == INTEGER)
-            transpose_groups(first, x.col_stride, done_depth, done_cols, buffer, stride);
+        // The rows of a prepacked b are only as long as its own slivers are wide.
+        const ptrdiff_t run = b->sliver_width ? b->sliver_width : j + cols;
+        if (is_ready(*b, x.col_stride) && b->sliver_width % U::COLS == 0)
+            for (ptrdiff_t left = 0, count; left < done_cols; left += count) {
+                const ptrdiff_t index = (j + left) / run, col = (j + left) % run;
+                count = min(run - col, done_cols - left);
+                interleave(address(&x, p, col) + index * b->sliver_stride, x.row_stride, done_depth,
+                           count, buffer + left / U::COLS * stride, stride);
+            }
+        else if (is_ready(*b, x.row_stride) && !b->sliver_width && KIND<T> == INTEGER)
+            transpose_groups(address(&x, p, j), x.col_stride, done_depth, done_cols, buffer,
+                             stride);
         else done_cols = 0;
 
         // A piece lies along the source's memory.

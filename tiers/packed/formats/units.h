@@ -6,8 +6,8 @@
 //     GROUP_BYTES   how many of those bytes of a column lie together
 //     ABREAST       how many columns have such groups side by side
 //     begin, end    prepare the thread for it, and undo that
-//     multiply      computes a tile's sums. Meanwhile it calls a function with ranges of rows,
-//                   which cover the tile in order, so that vector work can overlap its own.
+//     multiply      computes a tile's sums. It calls a function once for each step, so that
+//                   vector work can overlap its own.
 //
 // steps.h packs for it, and paths/shared/unit_strips.h is the kernel around it.
 #pragma once

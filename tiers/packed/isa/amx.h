@@ -36,7 +36,6 @@ struct Amx {
     static INLINE void multiply(ptrdiff_t steps, const char *a, const char *b,
                                 Sum (&sums)[ROWS][COLS], Meanwhile meanwhile) {
         zero_tile<0>(), zero_tile<1>(), zero_tile<2>(), zero_tile<3>();
-        const ptrdiff_t share = ceil_div(ROWS, steps);
         for (ptrdiff_t p = 0; p < steps; p++, a += AParts * PART, b += BParts * PART) {
             // Of nine products of parts, three are below float32's rounding. The others go in the
             // order that loads the least.
@@ -46,7 +45,7 @@ struct Amx {
             if constexpr (BParts == 3) add<Sum, false, true>(a, b);
             if constexpr (AParts == 3) add<Sum, true, false>(a + 2 * PART, b);
             if constexpr (AParts == 3 && BParts == 3) add<Sum, true, false>(a, b);
-            meanwhile(p * share, min((p + 1) * share, ROWS));
+            meanwhile();
         }
         constexpr ptrdiff_t STRIDE = sizeof sums[0];
         store_tile<0>(&sums[0][0], STRIDE), store_tile<2>(&sums[16][0], STRIDE);

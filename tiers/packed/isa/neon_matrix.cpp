@@ -24,7 +24,7 @@ struct Mmla {
     static INLINE void multiply(ptrdiff_t steps, const char *a, const char *b,
                                 Sum (&sums)[ROWS][COLS], Meanwhile meanwhile) {
         static_assert(AParts == 1 && BParts == 1);
-        meanwhile(0, ROWS);
+        for (ptrdiff_t p = 0; p < steps; p++) meanwhile();
         Words squares[ROWS / 2][COLS / 2] = {};
         for (; steps > 0; steps--, a += ROWS * STEP_BYTES, b += COLS * STEP_BYTES) {
             Words cols[COLS / 2];

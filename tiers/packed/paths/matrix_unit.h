@@ -10,7 +10,14 @@ struct MatrixUnit : UnitStrips {
     static constexpr Why WHY = "one instruction multiplies two small matrices of this dtype";
     static constexpr int FORMATS = UNIT_STEPS;
 
-    Why loses() const { return loses_with(1); }
+    // A tile that is two thirds empty still beats the vector units.
+    Why loses() const {
+        constexpr ptrdiff_t LEAST_SUMS = 512, LEAST_DEPTH = 16, LEAST_WORK = 1 << 17;
+        // The vector kernels are slow on columns of bytes, which the unit packs quickly.
+        const ptrdiff_t least_side = is_integer() && is_column_major(&b) ? 4 : 10;
+        return loses_unless(min(m, n) >= least_side && m * n >= LEAST_SUMS && k >= LEAST_DEPTH &&
+                            1.0 * m * n * k >= LEAST_WORK);
+    }
 
     template <class F>
     void offer(Plan &plan) const {
@@ -25,7 +32,7 @@ struct MatrixUnit : UnitStrips {
                 USE_KERNEL(unit_strips<U, Sum, 1, 1, true>);
                 plan.a.pack = pack_shifted<U, false>, plan.b.pack = pack_shifted<U, true>;
             }
-        complete(plan, size);
+        complete(plan, size, size);
     }
 
     bool needs_shift(int role, int zero_point) const {

@@ -157,6 +157,11 @@ struct Overlap : Request {
         return cannot_widen(*this);
     }
 
+    // Whether b arrives in time only if the CPU's prefetcher can follow all its rows.
+    bool needs_following() const {
+        return cpu.followed_rows && !product.sliver_width && 2 * b_bytes() > cpu.l2;
+    }
+
     Why loses() const {
         const bool widens = itemsize(b.dtype) < size;
         if (!widens && m <= (product.sliver_width ? 2 : family.mr)) return "one pass needs no copy";
@@ -164,6 +169,7 @@ struct Overlap : Request {
             return widens || cpu.overlaps_prepacked ? nullptr
                                                     : "this CPU fetches slivers by itself";
         if (n <= family.nr || k <= LONG_TILE || b_bytes() <= cpu.l1 / 2) return "b is small";
+        if (needs_following() && m > 3 * SHORT / 2) return "so many rows repay packing b";
         const bool rereads = !widens && m <= 2 * family.mr && b_bytes() <= cpu.l2 && !collides(b);
         return rereads ? "reading b twice from L2 is quicker than copying it" : nullptr;
     }
@@ -172,11 +178,13 @@ struct Overlap : Request {
     void offer(Plan &plan) const {
         // The next sliver is fetched while this one is used. Few rows leave little time for that,
         // so their slivers are shallow, or at least fit in L1.
-        constexpr ptrdiff_t ONE_PASS_DEPTH = 32, IN_ORDER_DEPTH = 4096;
+        constexpr ptrdiff_t ONE_PASS_DEPTH = 32, IN_ORDER_DEPTH = 4096, PAGE = 4096;
         constexpr ptrdiff_t FEW_PASSES_DEPTH = TILE_VECTORS * VECTOR_BYTES > 128 ? 128 : 256;
         const bool in_order = product.sliver_width && m <= FEW;
-        const ptrdiff_t deepest =
+        ptrdiff_t deepest =
             m <= family.mr ? ONE_PASS_DEPTH : m <= FEW ? FEW_PASSES_DEPTH : OVERLAP_DEPTH;
+        if (needs_following())  // Rows that share a page count as one.
+            deepest = min(deepest, cpu.followed_rows * (llabs(b.row_stride) <= PAGE ? 2 : 1));
         const ptrdiff_t kc =
             in_order ? even_step(k, IN_ORDER_DEPTH, K_UNIT) : even_step(k, deepest, 16);
         using T = typename F::Element;

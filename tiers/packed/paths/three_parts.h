@@ -26,12 +26,22 @@ struct ThreeParts : UnitStrips {
         return is_unequal ? "the result would not be exactly symmetric" : nullptr;
     }
 
+    // The time to pack an element, and to find its range if that is not known.
+    static double preparing(const Matrix &x, bool splits) {
+        const bool is_known = x.exponents.most || (kind(x.dtype) == INTEGER && !splits);
+        return (splits ? 20 : 8) + (is_known ? 0 : 8);
+    }
+
+    // Estimate its time, in the vector kernel's multiply-adds.
     Why loses() const {
-        constexpr double MOST_PADDING = 1.25;  // Six products gain only about 1.5 times.
-        if (!(splits_a() && splits_b())) return loses_with(3);
-        if (const Why why = loses_with(6)) return why;
-        const double padded = 1.0 * round_up(m, 32) * round_up(n, 32) * round_up(k, 32);
-        return padded > MOST_PADDING * m * n * k ? "too much of each tile would be empty" : nullptr;
+        constexpr double PRODUCT = 1.0 / 15;  // of two parts
+        constexpr double MARGIN = 0.9;        // The unit suffers more from a busy neighbour.
+        constexpr ptrdiff_t LEAST_DEPTH = 64;
+        const double tiles = 1.0 * round_up(m, 32) * round_up(n, 32) * round_up(k, 32);
+        const int products = splits_a() && splits_b() ? 6 : 3;
+        const double lines = m * preparing(a, splits_a()) + n * preparing(b, splits_b());
+        const double time = PRODUCT * products * tiles + k * lines;
+        return loses_unless(k >= LEAST_DEPTH && time < MARGIN * m * n * k);
     }
 
     template <class F>
@@ -50,10 +60,10 @@ struct ThreeParts : UnitStrips {
         } else {
             USE_KERNEL(unit_strips<U, float, 3, 3, false>);
         }
-        const ptrdiff_t b_bytes = splits_b() ? 6 : 2;
+        const ptrdiff_t a_bytes = splits_a() ? 6 : 2, b_bytes = splits_b() ? 6 : 2;
         if (plan.a.pack == Bits::pack_a) keep_bits(plan, ROLE_A);
         if (plan.b.pack == Bits::pack_b) keep_bits(plan, ROLE_B);
-        complete(plan, b_bytes);
+        complete(plan, a_bytes, b_bytes);
     }
 };
 

@@ -63,7 +63,6 @@ static ptrdiff_t touch_size(const Plan &plan) {
 }
 
 void size_buffers(Plan *given) {
-    constexpr ptrdiff_t MOST_ROWS_OF_SUMS = 1024;
     Plan &plan = *given;
     const Family &family = *plan.family;
     BlockSizes &sizes = plan.sizes;
@@ -72,9 +71,11 @@ void size_buffers(Plan *given) {
     const bool in_result = result_holds_sums(plan) && !rows_are_contested(plan);
     if (!in_result || plan.part_bytes || family.sums != plan.epilogue ||
         has_epilogue(&plan.product))
-        plan.finish = plan.isa->finish[family.sums][plan.epilogue];
+        plan.finish = plan.kernel_rounds ? nullptr : plan.isa->finish[family.sums][plan.epilogue];
     if (!in_result && !plan.part_bytes) {
-        sizes.mc = min(sizes.mc, round_down(MOST_ROWS_OF_SUMS, sizes.mr));
+        // b is packed again for each panel, which weighs more beside a matrix unit's speed.
+        const ptrdiff_t most_rows = plan.kernel_rounds ? 2048 : 1024;
+        sizes.mc = min(sizes.mc, round_down(most_rows, sizes.mr));
         // If one block covers k, each strip is complete before the next begins.
         plan.sums_rows = k <= sizes.kc ? sizes.mr : sizes.mc;
     }
@@ -89,9 +90,11 @@ void size_buffers(Plan *given) {
         plan.keeps_b = kept * (sizes.nc + family.nr) <= BUFFER_LIMIT / 2;
         if (plan.keeps_b) column_bytes = max(column_bytes, 2 * kept);
     }
-    const ptrdiff_t cols = limit_width(&plan, column_bytes);
+    ptrdiff_t cols = limit_width(&plan, column_bytes);
+    if (plan.kernel_rounds) cols = round_up(cols, family.nr);  // It keeps whole tiles of sums.
 
-    if (plan.a.copy) plan.a_bytes = sizes.mc * padded_row_bytes(sizes.kc, family.a_bytes);
+    const ptrdiff_t rows_of_a = plan.a.copy == COPY_IN_KERNEL ? family.mr : sizes.mc;
+    if (plan.a.copy) plan.a_bytes = rows_of_a * padded_row_bytes(sizes.kc, family.a_bytes);
     plan.b_bytes = plan.b_block_bytes;
     if (plan.keeps_b) plan.b_bytes *= ceil_div(k, sizes.kc) * ceil_div(cols, sizes.nc);
     // Short rows of sums have no gaps, so that they can be finished as one run.

@@ -9,7 +9,7 @@ struct Watch;
 /* What a CPU does well. cpus/record.py describes the fields. */
 typedef struct {
     ptrdiff_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item;
-    ptrdiff_t strassen_side;
+    ptrdiff_t followed_rows, strassen_side;
     int streams_short_types, overlaps_prepacked, prefetches_in_kernel, touches_stacks;
     int bfloat16_pairs, matrix_unit, uneven;
 } Cpu;
@@ -92,8 +92,9 @@ typedef struct {
     Region region;
 } Task;
 
-/* A packing function, and whether it makes a copy that is laid out by slivers or by plain rows. */
-enum { NO_COPY, COPY, COPY_IN_ROWS };
+/* A packing function, and whether it makes a copy that is laid out by slivers or by plain rows.
+   The five loops call it, unless the kernel does: for each sliver of a, just before its use. */
+enum { NO_COPY, COPY, COPY_IN_ROWS, COPY_IN_KERNEL };
 typedef struct {
     PackFn pack;
     int copy;
@@ -131,6 +132,7 @@ struct Plan {
     char sums_apart;   /* the sums need a buffer, even if the result could hold them */
     char keeps_b;      /* a thread packs its columns of b once for the whole batch */
     char fetches_b;    /* the kernel prefetches b itself */
+    char kernel_rounds; /* the kernel rounds its last sums into a bfloat16 result */
     ptrdiff_t touch_size; /* the bytes of each b to read ahead of its kernel: see `touch` */
 
     /* How threads share it. */
@@ -153,6 +155,7 @@ typedef struct {
     const Product *product;
     const Plan *plan;
     char *sums; /* a buffer for sums that the result cannot hold, or null */
+    char *a_buffer; /* for COPY_IN_KERNEL */
 } KernelContext;
 
 /* How a path lets threads share a product: the units of a task's rows and columns, and the length

@@ -11,7 +11,7 @@ cdef extern from "tiers/packed/plan/plan.h" nogil:
 
     ctypedef struct Cpu:
         Py_ssize_t l1, l2, l3, work_per_thread, colliding_rows, far_rows, prefetched_item
-        Py_ssize_t strassen_side
+        Py_ssize_t followed_rows, strassen_side
         bint streams_short_types, overlaps_prepacked, prefetches_in_kernel, touches_stacks
         bint bfloat16_pairs, matrix_unit, uneven
 

@@ -30,16 +30,21 @@ inline int count_bits(const Matrix *x, ptrdiff_t rows, ptrdiff_t cols, int enoug
     return seen ? 64 - __builtin_clzll(seen) : 0;
 }
 
-// Widen `found` to hold a run of float32s or bfloat16s. Shifted left by one, their bits lose the
-// sign, begin with the exponent, and are ordered as their sizes are.
+// Widen `found` to hold a run of float32s or bfloat16s. Without the sign, their bits begin with
+// the exponent, and are ordered as their sizes are.
 template <class Bits>
 void note_exponents(const char *from, ptrdiff_t count, Exponents &found) {
-    constexpr int SHIFT = 8 * sizeof(Bits) - 8;
+    constexpr int SHIFT = 8 * sizeof(Bits) - 9;
     Bits most = 0, below_least = ~0;  // Subtracting 1 moves the zeros to the top, out of the way.
-    for (ptrdiff_t at = 0; at < count; at++) {
-        const Bits size = load<Bits>(from + at * sizeof(Bits)) << 1, below = size - 1;
+    auto note = [&](ptrdiff_t at) INLINE_LAMBDA {
+        const Bits size = load<Bits>(from + at * sizeof(Bits)) & Bits(~0) >> 1, below = size - 1;
         most = size > most ? size : most, below_least = below < below_least ? below : below_least;
-    }
+    };
+    // Four runs side by side arrive sooner from far memory than one does.
+    const ptrdiff_t run = count / 4;
+    for (ptrdiff_t at = 0; at < run; at++)
+        UNROLLED for (int r = 0; r < 4; r++) note(r * run + at);
+    NOT_UNROLLED for (ptrdiff_t at = 4 * run; at < count; at++) note(at);
     found.most = max(found.most, max(most >> SHIFT, 1));
     if (most) found.least = min(found.least, (below_least + 1) >> SHIFT);
 }

@@ -20,9 +20,12 @@ struct Context : KernelContext {
 };
 
 void sum_into_buffer(Tile &tile, const Context &context) {
-    tile.c_stride = context.plan->sums_stride;
+    const Plan &plan = *context.plan;
+    // A kernel that rounds keeps each tile's sums together, so a column takes a tile's height.
+    const ptrdiff_t column = context.sum_size * (plan.kernel_rounds ? plan.family->mr : 1);
+    tile.c_stride = plan.sums_stride;
     tile.c = context.sums + (tile.i - context.region.top) % context.sums_rows * tile.c_stride +
-             (tile.j - context.region.left) * context.sum_size;
+             (tile.j - context.region.left) * column;
 }
 
 // Leave out the columns below the diagonal, in whole cache lines, and return their number.
@@ -110,8 +113,9 @@ void run_each_item(const Plan &plan, const Task &task, char *buffers, char *part
     KeptOperand b;
     b.context = &context;
     const Loops loops = {&a, &b, plan.part_bytes ? &part : &x[ROLE_OUT], plan.sizes,
-                         plan.a.pack, plan.keeps_b ? pack_once : plan.b.pack, run_tile,
-                         buffers, buffers + plan.a_bytes, &context};
+                         plan.a.copy == COPY_IN_KERNEL ? in_place : plan.a.pack,
+                         plan.keeps_b ? pack_once : plan.b.pack, run_tile, buffers,
+                         buffers + plan.a_bytes, &context};
 
     for (ptrdiff_t index = task.first; index < task.stop; index++) {
         if (plan.batch.rank) select_item(&plan.product, &plan.batch, index, &item);
@@ -133,6 +137,7 @@ void run_loops(const Plan *plan, const Task *task, char *buffers, char *parts, W
     Context context;
     context.product = &plan->product, context.plan = plan, context.watch = watch;
     context.finish = plan->part_bytes || plan->cover ? nullptr : plan->finish;  // They do it later.
+    context.a_buffer = buffers;
     context.region = task->region, context.cols_done = context.cols_below = 0;
     context.skips_lower = plan->tasks.triangle && plan->tile_by_tile;
     context.sums = plan->sums_bytes ? buffers + plan->a_bytes + plan->b_bytes : nullptr;

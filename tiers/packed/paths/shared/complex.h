@@ -24,6 +24,14 @@ INLINE Vector<T> times_i(Vector<T> x) {
     return swap_parts<T>(conjugate<T>(x));
 }
 
+// Run a real kernel on a complex b that is packed as formats/complex.h describes.
+template <class T, KernelFn real_kernel>
+void as_real(const Tile *tile) {
+    Tile real = copy_of(*tile);
+    real.depth *= 2, real.cols *= 2, real.a_step = sizeof(T);
+    real_kernel(&real);
+}
+
 // A tile of c is the sum of a.re * b, plus i times the sum of a.im * b.
 // A tile that is one vector wide may have only some of its `lanes`.
 template <class T, int Rows, int Vectors>

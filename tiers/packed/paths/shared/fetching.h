@@ -7,15 +7,16 @@
 // A Zen 5 gains 3 to 8% on the largest products.
 // A Zen 3 needs them only for a tall a that lies beyond L3, where they gain up to 2 times.
 #pragma once
+#include "../../plan/plan.h"
 #include "strip.h"
 
 namespace {
 
-// `multiply_tile`, for an a with contiguous rows. It fetches what lies `a_ahead` bytes on in a.
+// `multiply_tile`, for an a with contiguous rows. It fetches `count` of those, `a_ahead` bytes on.
 template <class T, int Rows, int Vectors, bool Ragged>
-NOINLINE void multiply_fetching(const Tile *tile, ptrdiff_t a_ahead) {
+NOINLINE void multiply_fetching(const Tile *tile, ptrdiff_t a_ahead, ptrdiff_t count = Rows) {
     using V = Vector<T>;
-    constexpr ptrdiff_t STEPS_PER_LINE = CACHE_LINE / sizeof(T), B_AHEAD = 2048;
+    constexpr ptrdiff_t STEPS_PER_LINE = CACHE_LINE / sizeof(T), B_AHEAD = 1024;
     const ptrdiff_t a_stride = tile->a_stride, b_stride = tile->b_stride;
     const ptrdiff_t last_lanes = tile->cols - (Vectors - 1) * LANES<T>;
     const char *a = tile->a, *b = tile->b;
@@ -26,7 +27,8 @@ NOINLINE void multiply_fetching(const Tile *tile, ptrdiff_t a_ahead) {
     V sums[Rows][Vectors] = {};
     // Two loops, since a test in every step of one loop cost more than the prefetches gained.
     for (ptrdiff_t left = tile->depth, row = 0; left > 0; left -= STEPS_PER_LINE, row++) {
-        prefetch(a + a_ahead, Rows, a_stride);
+        NOT_UNROLLED for (ptrdiff_t i = 0; i < count; i++)
+            prefetch(a + a_ahead + i * a_stride, 1, 0);
         if (row < Rows)
             prefetch(tile->c + row * tile->c_stride + CACHE_LINE - 1, Vectors, CACHE_LINE);
         const char *const end = a + min(left, STEPS_PER_LINE) * sizeof(T);
@@ -56,12 +58,14 @@ NOINLINE void multiply_fetching(const Tile *tile, ptrdiff_t a_ahead) {
         }
 }
 
-// One tile of a large product. The rows of a that come next are those below it.
+// One tile of a large product. The tiles of a strip share the fetching of the next strip's rows.
 template <class T>
 void fetching_tile(const Tile *tile) {
-    if (tile->rows == MR && tile->cols == NR<Plain<T>> && tile->a_step == sizeof(T))
-        multiply_fetching<T, MR, TILE_VECTORS, false>(tile, MR * tile->a_stride);
-    else microkernel<Plain<T>>(tile);
+    if (tile->rows < MR || tile->cols < NR<Plain<T>> || tile->a_step != sizeof(T))
+        return microkernel<Plain<T>>(tile);
+    const BlockSizes &sizes = ((const KernelContext *)tile->context)->plan->sizes;
+    const ptrdiff_t count = ceil_div(MR * sizes.nr, sizes.nc), row = tile->j / sizes.nr * count % MR;
+    multiply_fetching<T, MR, TILE_VECTORS, false>(tile, (MR + row) * tile->a_stride, count);
 }
 
 // `strips`, for a result one sliver wide. What comes next lies below in a Tall a, and otherwise

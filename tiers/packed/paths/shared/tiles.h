@@ -1,6 +1,7 @@
 // What the three paths that run the micro-kernel share. They differ in where it finds b.
 #pragma once
 #include "../../plan/request.h"
+#include "complex.h"
 #include "fetching.h"
 
 namespace {
@@ -10,8 +11,13 @@ template <class F>
 void use_microkernel(Plan &plan, bool fetches) {
     plan.kernel = plan.family->tile, plan.kernel_name = "microkernel";
     plan.tile_by_tile = plan.prefetches = true;
-    if constexpr (F::ID == REALS)
-        if (fetches) USE_KERNEL(fetching_tile<typename F::Element>), plan.prefetches = false;
+    if constexpr (F::ID & FLOATS) {
+        using T = typename F::Op::Lane;
+        if (!fetches) return;
+        if constexpr (F::ID == REALS) USE_KERNEL(fetching_tile<T>);
+        else USE_KERNEL(as_real<T, fetching_tile<T>>);
+        plan.prefetches = false;
+    }
 }
 
 struct Tiles : Request {
