@@ -4,8 +4,8 @@ import platform
 import re
 import shutil
 import subprocess
-from collections import Counter
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads
 MULTIPLY_ADD = re.compile(r"vfn?m(add|sub)|vpmaddwd|vpdp|vpmull|vdpbf16ps|sdot|smmla|bfmmla")
 VECTOR_TO_STACK = re.compile(r"%[yz]mm\d+,\S*\(%r[sb]p\)|^st\w+\s+q\d+, .*\[sp")
 BRANCH = re.compile(r"(?:j(?!mp)\w+|b\.\w+|cbn?z\s+\w+,)\s+(\w+)")
-ADDRESSING = ("lea", "mov", "add", "sub")
+AMX_STEP = {"tdpbf16ps", "tdpbssd", "tileloadd", "tileloaddt1", "lea", "mov", "add", "sub"}
 ARM_COMPILER = "aarch64-linux-gnu-g++"
 
 
@@ -63,13 +63,11 @@ def test_no_kernel_spills():
 
 
 def test_a_step_of_amx_only_loads_tiles_and_multiplies_them():
+    """Any other instruction would cut a step in two. The compiler may make copies of a step."""
     steps = []
     for _, lines in functions(tier.__file__):
-        code = [instruction for _, instruction in lines]
-        if dots := [at for at, x in enumerate(code) if x.startswith("tdp")]:
-            step = Counter(x.split()[0] for x in code[dots[0] : dots[-1] + 1])
-            assert set(step) <= {"tdpbf16ps", "tdpbssd", "tileloadd", "tileloaddt1", *ADDRESSING}
-            steps.append(len(dots))
+        runs = groupby((text.split()[0] for _, text in lines), AMX_STEP.__contains__)
+        steps += {sum(x.startswith("tdp") for x in run) for _, run in runs} - {0}
     assert sorted(steps) == [4, 4, 4, 12, 12, 24]  # for one, three and six products of parts
 
 

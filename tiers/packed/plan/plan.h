@@ -126,13 +126,13 @@ struct Plan {
     KernelFn kernel;
     Packing a, b;
     BlockSizes sizes;
-    FinishFn finish;   /* null if the sums are the result already */
-    char tile_by_tile; /* the kernel computes one tile in a call */
-    char prefetches;   /* we fetch ahead between tiles, for a kernel that does not */
-    char sums_apart;   /* the sums need a buffer, even if the result could hold them */
-    char keeps_b;      /* a thread packs its columns of b once for the whole batch */
-    char fetches_b;    /* the kernel prefetches b itself */
-    char kernel_rounds; /* the kernel rounds its last sums into a bfloat16 result */
+    FinishFn finish;      /* null if the sums are the result already */
+    char tile_by_tile;    /* the kernel computes one tile in a call */
+    char prefetches;      /* we fetch ahead between tiles, for a kernel that does not */
+    char sums_apart;      /* the sums need a buffer, even if the result could hold them */
+    char keeps_b;         /* a thread packs its columns of b once for the whole batch */
+    char fetches_b;       /* the kernel prefetches b itself */
+    char kernel_rounds;   /* the kernel rounds its last sums into a bfloat16 result */
     ptrdiff_t touch_size; /* the bytes of each b to read ahead of its kernel: see `touch` */
 
     /* How threads share it. */

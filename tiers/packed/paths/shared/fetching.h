@@ -64,7 +64,8 @@ void fetching_tile(const Tile *tile) {
     if (tile->rows < MR || tile->cols < NR<Plain<T>> || tile->a_step != sizeof(T))
         return microkernel<Plain<T>>(tile);
     const BlockSizes &sizes = ((const KernelContext *)tile->context)->plan->sizes;
-    const ptrdiff_t count = ceil_div(MR * sizes.nr, sizes.nc), row = tile->j / sizes.nr * count % MR;
+    const ptrdiff_t count = ceil_div(MR * sizes.nr, sizes.nc);
+    const ptrdiff_t row = tile->j / sizes.nr * count % MR;
     multiply_fetching<T, MR, TILE_VECTORS, false>(tile, (MR + row) * tile->a_stride, count);
 }
 

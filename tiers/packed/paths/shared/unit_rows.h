@@ -56,10 +56,14 @@ struct PendingRows {
 
     template <bool Ragged, int Size>
     INLINE void put(const V (&x)[VECTORS], ptrdiff_t cols) {
-        if (Ragged) return (void)memcpy(to, x, cols * Size);
-        fetch<U::COLS * Size>(to + (Size == 2 ? 2 * U::COLS : sums_ahead));
-        UNROLLED for (int v = 0; v < U::COLS * Size / VECTOR_BYTES; v++)
-            store(to + v * VECTOR_BYTES, x[v]);
+        if (!Ragged) fetch<U::COLS * Size>(to + (Size == 2 ? 2 * U::COLS : sums_ahead));
+        UNROLLED for (int v = 0; v < U::COLS * Size / VECTOR_BYTES; v++) {
+            const ptrdiff_t words = min(cols * Size / 4 - v * LANES<Sum>, LANES<Sum>);
+            if (!Ragged) store(to + v * VECTOR_BYTES, x[v]);
+            else if (words > 0) store_part<Sum>(to + v * VECTOR_BYTES, x[v], words);
+        }
+        if (Ragged && Size == 2)  // The last one may be half of a word.
+            memcpy(to + 2 * (cols - 1), (const char *)x + 2 * (cols - 1), 2);
     }
 
     // Stores that miss L1 wait for each other, so these lines go all the way there.
