@@ -10,6 +10,7 @@ struct BFloatPairs : Pairs {
     using Op = BFloatPairs;
     using Lane = float;
 
+    static INLINE Floats start(const Tile &, int, int) { return Floats{}; }
     static INLINE Floats step(Floats a, Floats b, Floats sum) {
         return add_bfloat_products(a, b, sum);
     }

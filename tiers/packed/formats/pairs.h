@@ -12,10 +12,9 @@ INLINE Vector<uint16_t> to_shorts(Row x) {
     return __builtin_convertvector(x, Vector<uint16_t>);
 }
 
-struct Pairs {
+struct Pairs : Plain<uint32_t> {
     static constexpr int ID = PAIRS, PARTS = 1;
     using Op = Pairs;
-    using Lane = uint32_t;
     using Element = uint16_t;
     static constexpr ptrdiff_t GROUP = 2, BYTES = 4, WIDTH = NR<Plain<uint32_t>>;
 

@@ -8,7 +8,7 @@
 //     sum (a - za)(b - zb)  =  sum a b  -  za * sum b  -  (sum a - k za) * zb
 //
 // The last two terms are themselves a product of depth 2. So packing appends two 32-bit numbers to
-// each row of a and each column of b, and the plain 32-bit kernel adds their product.
+// each row of a and each column of b, and a tile's sums start from their product.
 #pragma once
 #include "pairs.h"
 #include "weights.h"
@@ -66,15 +66,13 @@ struct Quads {
             store<uint32_t>(to + 4 * lane, shift - zero_point_at(b, 0, j + lane));
     }
 
-    // Add the correction to the first rows of a tile, with a kernel for 32-bit words.
-    template <KernelFn words>
-    static INLINE void correct(const Tile &tile, ptrdiff_t rows) {
-        const ptrdiff_t steps = (tile.depth + 3) / 4;
-        Tile correction = copy_of(tile);
-        correction.a += 4 * steps, correction.b += steps * tile.b_stride;
-        correction.rows = rows, correction.depth = 1 + has_zb(tile);
-        correction.a_step = 4, correction.accumulate = true;
-        words(&correction);
+    // The correction of vector v of row i.
+    static INLINE Words start(const Tile &tile, int i, int v) {
+        const char *a = tile.a + i * tile.a_stride + 4 * tile.depth;
+        const char *b = tile.b + v / TILE_VECTORS * tile.b_step + tile.depth * SLIVER_STRIDE;
+        b += v % TILE_VECTORS * VECTOR_BYTES;
+        const Words first = load<Lane>(a) * load<Words>(b);
+        return has_zb(tile) ? first + load<Lane>(a + 4) * load<Words>(b + SLIVER_STRIDE) : first;
     }
 };
 
@@ -127,18 +125,12 @@ inline Packed pack_quad_slivers(const Operand *x, ptrdiff_t i, ptrdiff_t j, ptrd
     return {buffer, SLIVER_STRIDE, sliver_stride};
 }
 
-template <KernelFn bytes, KernelFn words>
-void corrected(const Tile *tile) {
-    in_groups<Quads, bytes>(tile);
-    Quads::correct<words>(*tile, tile->rows);
-}
-
 inline Family quad_family() {
     Family family = family_of<Quads>("quads", DT_UINT32, 0.5);
     family.takes = 1 << DT_BOOL | 1 << DT_INT8 | 1 << DT_UINT8, family.native = 0;
     family.least_cols = 16;
-    family.tile = corrected<microkernel<Quads>, microkernel<Plain<uint32_t>>>;
-    family.strips = corrected<strips<Quads>, strips<Plain<uint32_t>>>;
+    family.tile = in_groups<Quads, microkernel<Quads>>;
+    family.strips = in_groups<Quads, strips<Quads>>;
     family.pack_rows = pack_quad_rows, family.pack_slivers = pack_quad_slivers;
     return family;
 }

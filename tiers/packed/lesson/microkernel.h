@@ -15,11 +15,12 @@ namespace {
 // start in each cycle, so eight that do not wait for each other are enough to keep the core busy.
 constexpr int MR = 6, TILE_VECTORS = REGISTERS / 8;
 
-// An Op names the type of a lane, and what one step along k does to a vector of sums. On a first
-// reading, take Op to be Plain<float>. The other Ops, in formats/, are for short integers.
+// An Op names the type of a lane, what a vector of sums starts from, and what one step along k does
+// to it. On a first reading, take Op to be Plain<float>. The others, in formats/, have short types.
 template <class T>
 struct Plain {
     using Lane = T;
+    static INLINE Vector<T> start(const Tile &, int, int) { return Vector<T>{}; }
     static INLINE Vector<T> step(Vector<T> a, Vector<T> b, Vector<T> sum) {
         return multiply_add(a, b, sum);
     }
@@ -47,7 +48,7 @@ INLINE void multiply_tile(const Tile &tile) {
 
     V sums[Rows][Vectors];
     UNROLLED for (int i = 0; i < Rows; i++)
-        UNROLLED for (int v = 0; v < Vectors; v++) sums[i][v] = V{};
+        UNROLLED for (int v = 0; v < Vectors; v++) sums[i][v] = Op::start(tile, i, v);
 
     // Each step adds the outer product of a column of a and a row of b: Rows + Vectors loads
     // feed Rows * Vectors multiply-adds. `hold` keeps a vector in its register.

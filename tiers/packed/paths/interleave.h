@@ -21,7 +21,10 @@ NOINLINE void first_tile(const Tile *given, ptrdiff_t ahead, char *copy) {
     Tile tile = *given;
     tile.depth /= F::GROUP, tile.a_step = sizeof(typename F::Lane);
     V step[TILE_VECTORS], sums_of_b[TILE_VECTORS] = {};
-    tile_reading<F, Rows, TILE_VECTORS>(tile, [&](ptrdiff_t p, int v) INLINE_LAMBDA {
+    struct FromZero : F {  // The correction in quads.h is not known until b has been read.
+        static INLINE V start(const Tile &, int, int) { return V{}; }
+    };
+    tile_reading<FromZero, Rows, TILE_VECTORS>(tile, [&](ptrdiff_t p, int v) INLINE_LAMBDA {
         if (v == 0) {
             const char *rows = tile.b + p * F::GROUP * tile.b_stride;
             UNROLLED for (size_t at = 0; at < F::WIDTH * sizeof(Stored); at += CACHE_LINE)
@@ -64,9 +67,13 @@ void interleave(const Tile *whole) {
         tile.b = copy, tile.b_stride = SLIVER_STRIDE;
         if (is_whole) {
             if constexpr (F::ID == QUADS) {
-                char *const last = copy + (tile.depth / 4 + 1) * SLIVER_STRIDE;
-                if (F::has_zb(tile)) F::store_zb(&sliver, 0, F::WIDTH, last);
-                F::template correct<microkernel<Plain<uint32_t>>>(tile, min(tile.rows, FIRST_ROWS));
+                // A tile of no depth, at the end of k, adds only the correction.
+                Tile end = copy_of(tile);
+                end.a += tile.depth, end.b += tile.depth / 4 * SLIVER_STRIDE;
+                end.rows = min(tile.rows, FIRST_ROWS), end.depth = 0, end.accumulate = true;
+                if (F::has_zb(tile))
+                    F::store_zb(&sliver, 0, F::WIDTH, (char *)end.b + SLIVER_STRIDE);
+                microkernel<F>(&end);
             }
             tile.a += FIRST_ROWS * tile.a_stride, tile.c += FIRST_ROWS * tile.c_stride;
             tile.rows -= FIRST_ROWS;

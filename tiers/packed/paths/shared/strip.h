@@ -26,7 +26,9 @@ template <class Op, int Rows, int Vectors, class Read>
 INLINE void tile_reading(const Tile &tile, Read read) {
     using T = typename Op::Lane;
     using V = Vector<T>;
-    V sums[Rows][Vectors] = {};
+    V sums[Rows][Vectors];
+    UNROLLED for (int i = 0; i < Rows; i++)
+        UNROLLED for (int v = 0; v < Vectors; v++) sums[i][v] = Op::start(tile, i, v);
     const char *a = tile.a;
     for (ptrdiff_t p = 0; p < tile.depth; p++, a += tile.a_step) {
         auto a_element = [&](int i) { return broadcast(load<T>(a + i * tile.a_stride)); };
