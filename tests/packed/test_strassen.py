@@ -124,7 +124,7 @@ def test_the_workspace_stays_small():
 @pytest.mark.parametrize("record", RECORDS)
 @pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
 def test_no_size_takes_more_than_the_limit_of_a_thread(record, dtype):
-    for side in (1024, 2047, 2048, 8192):
+    for side in (1024, 1500, 2047, 2048, 2700, 3000, 5400, 6000, 8192):
         x = np.broadcast_to(np.array(2**30, dtype), (side, side))
         with planning(cpu=record):
             plan = tiers.explain(x, x[1:].T, compute="strassen", threads=1, tier="packed")

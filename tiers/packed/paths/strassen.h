@@ -125,8 +125,9 @@ struct Strassen : Request {
         return top >= BIAS ? "a value is not finite, or is large enough to overflow" : nullptr;
     }
 
-    // Each panel packs all its sums anew, so it is as large as a thread's buffers allow.
-    static constexpr ptrdiff_t COLUMNS = 1024;
+    // Each panel packs all its sums anew, so it is as large as a thread's buffers allow. One
+    // with fewer rows has room for more columns.
+    static constexpr ptrdiff_t COLUMNS = 1024, MOST_COLUMNS = 1536;
 
     // Blocks are deeper than usual, since the sums lie in L3 and a complex tile starts the
     // micro-kernel three times. A block of b is then a few slivers, which take nearly half of L2.
@@ -154,7 +155,7 @@ struct Strassen : Request {
         else USE_KERNEL(three_real_tile<T, microkernel<Plain<T>>>);
         plan.a = {pack_sum_of_rows<F>, COPY}, plan.b = {pack_sum_of_slivers<F>, COPY};
         const BlockSizes sizes = plan.sizes = deep_sizes<F>(small);
-        plan.widest_task = COLUMNS;
+        plan.widest_task = min(max(BUFFER_LIMIT / size / sizes.mc, COLUMNS), MOST_COLUMNS);
         share_work(&plan, {sizes.mr, sizes.nr, 0, true});
 
         // With no levels, the sums go straight to the result.
