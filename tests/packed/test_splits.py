@@ -55,6 +55,16 @@ def test_the_parts_of_a_long_k_may_be_cut_between_blocks():
         assert tiers.gemm(a, b, threads=2, tier="packed") == a @ b
 
 
+@pytest.mark.parametrize("k", [130, 200, 300])
+def test_the_two_parts_of_a_short_k_are_even(k):
+    """The 1 in column p survives only if row p lies in the first part, and cancels row 0 there."""
+    b, rows = np.zeros((k, 4096), "float32"), np.arange(1, k - 1)
+    b[0], b[rows, rows], b[-1] = 2**30, -(2**30), 1
+    with planning(cpu="zen5"):
+        survivors = tiers.gemm(np.ones(k, "float32"), b, tier="packed")[rows].sum()
+    assert abs(1 + survivors - k / 2) <= 4
+
+
 def test_small_work_takes_no_threads():
     plan = tiers.explain(np.ones((40, 40)), np.ones((40, 40)), threads=64, tier="packed")
     assert (plan.split, plan.threads) == ("none", 1)

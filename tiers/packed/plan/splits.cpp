@@ -38,7 +38,8 @@ static void cut_k(Plan &plan, ptrdiff_t shortest) {
                              double(split.k / shortest), MOST_BYTES / bytes});
     while (2 * split.k_parts <= most) split.k_parts *= 2;
     if (split.k_parts == 1) return;
-    split.k_unit = min(plan.sizes.kc, UNIT);
+    const bool are_short = split.k < split.k_parts * 8 * UNIT;  // Whole units would be uneven.
+    split.k_unit = min(plan.sizes.kc, are_short ? UNIT / 16 : UNIT);
     plan.sizes.kc =
         even_step(round_up(ceil_div(split.k, split.k_parts), UNIT), plan.sizes.kc, UNIT);
     plan.part_bytes = round_up(bytes, 2 * CACHE_LINE);  // Two threads never write the same line.
