@@ -93,10 +93,15 @@ INLINE float widen(Half x) {
 
 INLINE float widen(BFloat x) { return float_of((uint32_t)x.bits << 16); }
 
-// Drop the low `Count` bits, rounding half to even.
+// Round a word, or a vector of them, half to even. The low `Count` bits are then to be dropped.
+template <int Count, class Bits>
+INLINE Bits to_nearest(Bits bits) {
+    return bits + ((1u << (Count - 1)) - 1) + (bits >> Count & 1);
+}
+
 template <int Count>
 INLINE uint32_t round_off(uint32_t bits) {
-    return (bits + (1u << (Count - 1)) - 1 + (bits >> Count & 1)) >> Count;
+    return to_nearest<Count>(bits) >> Count;
 }
 
 INLINE Half to_half(float x) {

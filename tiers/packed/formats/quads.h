@@ -55,7 +55,7 @@ struct Quads {
 
     // Whether zb may be other than 0. If not, the correction's second step is left out.
     static INLINE bool has_zb(const Tile &tile) {
-        const Matrix *x = ((const KernelContext *)tile.context)->product->matrix;
+        const Matrix *x = product_of(tile).matrix;
         return shift_of(x[ROLE_B]) || x[ROLE_B_ZERO].data;
     }
 

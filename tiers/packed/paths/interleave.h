@@ -47,11 +47,10 @@ NOINLINE void first_tile(const Tile *given, ptrdiff_t ahead, char *copy) {
 // Any number of rows and columns.
 template <class F, class Stored>
 void interleave(const Tile *whole) {
-    const KernelContext &context = *(const KernelContext *)whole->context;
-    const Family &family = *context.plan->family;
-    const Matrix *x = context.product->matrix;
+    const Family &family = *plan_of(*whole).family;
+    const Matrix *x = product_of(*whole).matrix;
     // Memory runs down a sliver of a prepacked b, and otherwise on into the next slivers.
-    const ptrdiff_t ahead = context.product->sliver_width ? 2048 : 128;
+    const ptrdiff_t ahead = product_of(*whole).sliver_width ? 2048 : 128;
     alignas(64) char copy[(COPIED_STEPS + 2) * SLIVER_STRIDE];
     for (ptrdiff_t j = 0; j < whole->cols; j += F::WIDTH) {
         Tile tile = copy_of(*whole);

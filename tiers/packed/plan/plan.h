@@ -154,7 +154,7 @@ struct Plan {
 typedef struct {
     const Product *product;
     const Plan *plan;
-    char *sums; /* a buffer for sums that the result cannot hold, or null */
+    char *sums;     /* a buffer for sums that the result cannot hold, or null */
     char *a_buffer; /* for COPY_IN_KERNEL */
 } KernelContext;
 

@@ -20,6 +20,10 @@
 
 namespace {
 
+// What a kernel can see of its call.
+INLINE const Product &product_of(const Tile &x) { return *((KernelContext *)x.context)->product; }
+INLINE const Plan &plan_of(const Tile &x) { return *((KernelContext *)x.context)->plan; }
+
 using Why = const char *;
 
 // Each format in formats/ has one of these as its ID.

@@ -31,6 +31,7 @@ static void cut_k(Plan &plan, ptrdiff_t shortest) {
     constexpr double MOST_PARTS = 32, MOST_BYTES = 4 << 20;  // of all the parts' sums
     constexpr double WORK_PER_PART = 1 << 20;                // some tens of microseconds
     constexpr ptrdiff_t UNIT = 64;  // of a part's start. It suits every kernel's vectors.
+    constexpr ptrdiff_t FINE_UNIT = 4;  // for short parts, which whole units would leave uneven
     if (!shortest || plan.batch.count > 1 || plan.work < WORK_PER_PART) return;
     Split &split = plan.tasks;
     const double bytes = 1.0 * split.m * split.n * itemsize(plan.family->sums);
@@ -38,8 +39,8 @@ static void cut_k(Plan &plan, ptrdiff_t shortest) {
                              double(split.k / shortest), MOST_BYTES / bytes});
     while (2 * split.k_parts <= most) split.k_parts *= 2;
     if (split.k_parts == 1) return;
-    const bool are_short = split.k < split.k_parts * 8 * UNIT;  // Whole units would be uneven.
-    split.k_unit = min(plan.sizes.kc, are_short ? UNIT / 16 : UNIT);
+    const bool are_short = split.k < split.k_parts * 8 * UNIT;
+    split.k_unit = min(plan.sizes.kc, are_short ? FINE_UNIT : UNIT);
     plan.sizes.kc =
         even_step(round_up(ceil_div(split.k, split.k_parts), UNIT), plan.sizes.kc, UNIT);
     plan.part_bytes = round_up(bytes, 2 * CACHE_LINE);  // Two threads never write the same line.

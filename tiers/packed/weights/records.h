@@ -148,7 +148,4 @@ inline Packed records_in_place(const Operand *b, ptrdiff_t p, ptrdiff_t j, ptrdi
     return {first + j / RECORD_COLUMNS * b->sliver_stride, b->matrix.row_stride, b->sliver_stride};
 }
 
-INLINE const Product &product_of(const Tile &x) { return *((KernelContext *)x.context)->product; }
-INLINE const Plan &plan_of(const Tile &x) { return *((KernelContext *)x.context)->plan; }
-
 }  // namespace

@@ -7,7 +7,7 @@
 // A Zen 5 gains 3 to 8% on the largest products.
 // A Zen 3 needs them only for a tall a that lies beyond L3, where they gain up to 2 times.
 #pragma once
-#include "../../plan/plan.h"
+#include "../../plan/request.h"
 #include "strip.h"
 
 namespace {
@@ -63,7 +63,7 @@ template <class T>
 void fetching_tile(const Tile *tile) {
     if (tile->rows < MR || tile->cols < NR<Plain<T>> || tile->a_step != sizeof(T))
         return microkernel<Plain<T>>(tile);
-    const BlockSizes &sizes = ((const KernelContext *)tile->context)->plan->sizes;
+    const BlockSizes &sizes = plan_of(*tile).sizes;
     const ptrdiff_t count = ceil_div(MR * sizes.nr, sizes.nc);
     const ptrdiff_t row = tile->j / sizes.nr * count % MR;
     multiply_fetching<T, MR, TILE_VECTORS, false>(tile, (MR + row) * tile->a_stride, count);

@@ -41,18 +41,16 @@ struct PendingRows {
             if (rounds) fetch<BYTES>(earlier + sums_ahead);
             earlier += earlier_stride;
         }
-        if (KIND<Sum> == REAL && rounds) {
+        if (KIND<Sum> == REAL && rounds) {  // The planner has seen that no sum can be a NaN.
             UNROLLED for (int v = 0; v < VECTORS / 2; v++)
-                x[v] = (V)high_halves<false>(to_nearest(x[2 * v]), to_nearest(x[2 * v + 1]));
+                x[v] = (V)high_halves<false>(to_nearest<16>((Words)x[2 * v]),
+                                             to_nearest<16>((Words)x[2 * v + 1]));
             put<Ragged, 2>(x, cols);
         } else {
             put<Ragged, sizeof(Sum)>(x, cols);
         }
         sums += U::COLS, to += to_stride, a_end += sizeof(Sum), count--;
     }
-
-    // Leave a finite float's nearest bfloat16 in its high half. Ties go to the even one.
-    static INLINE Words to_nearest(V x) { return (Words)x + 0x7fff + ((Words)x >> 16 & 1); }
 
     template <bool Ragged, int Size>
     INLINE void put(const V (&x)[VECTORS], ptrdiff_t cols) {
